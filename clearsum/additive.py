@@ -1,0 +1,65 @@
+"""An additive model as plain arrays: what training produces and what the model file holds."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Literal
+
+import numpy as np
+
+from clearsum.arrays import Floats
+from clearsum.features import Axis, Feature
+
+Hierarchy = Literal["strong", "weak", "none"]
+
+# The indices of a component's features, in rising order.
+Component = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class AdditiveModel:
+    """score = intercept + the sum of the components' tables, each read at the row's values.
+
+    `intercept` has shape [outputs]: one for each class if there are over two, and otherwise one.
+    A table has one dimension for each of its component's axes, and then the outputs.
+    Components are sorted by their number of features.
+    """
+
+    features: tuple[Feature, ...]
+    components: tuple[Component, ...]
+    tables: tuple[Floats, ...]
+    intercept: Floats
+
+    def axes(self, component: Component) -> list[Axis]:
+        return [self.features[index].axis(len(component)) for index in component]
+
+    def contributions(self, values: Floats) -> Floats:
+        """Read every table in NumPy: the plain reference for the ONNX graph.
+
+        `values` is [rows, features], and the result is [rows, components, outputs].
+        """
+        result = np.zeros((len(values), len(self.components), len(self.intercept)))
+        for place, (component, table) in enumerate(zip(self.components, self.tables, strict=True)):
+            result[:, place] = read_table(table, self.axes(component), values[:, component])
+        return result
+
+
+def read_table(table: Floats, axes: list[Axis], values: Floats) -> Floats:
+    """Interpolate a table multilinearly at `values`, which has one column for each axis."""
+    located = [axis.locate(column) for axis, column in zip(axes, values.T, strict=True)]
+    total = np.zeros((len(values), table.shape[-1]))
+    for corner in product((0, 1), repeat=len(axes)):
+        weight = np.ones(len(values))
+        cell = []
+        for step, axis, (slots, fractions) in zip(corner, axes, located, strict=True):
+            weight *= fractions if step else 1 - fractions
+            cell.append(np.minimum(slots + step, axis.size - 1))
+        total += weight[:, None] * table[tuple(cell)]
+    return total
+
+
+def is_allowed(component: Component, mains: set[int], hierarchy: Hierarchy) -> bool:
+    """Say whether the hierarchy lets a component exist beside the main effects of `mains`."""
+    if len(component) != 2 or hierarchy == "none":
+        return True
+    present = [feature in mains for feature in component]
+    return all(present) if hierarchy == "strong" else any(present)

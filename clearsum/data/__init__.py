@@ -1,0 +1,1 @@
+"""Tables of users' data: reading files and frames, interpreting cells, and writing results."""

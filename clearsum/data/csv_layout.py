@@ -1,0 +1,126 @@
+"""Work out from a text file's first rows where its header is and how it spells numbers."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+
+from clearsum.data.numbers import AMBIGUOUS, plain_pattern
+from clearsum.data.table import NumberStyle
+from clearsum.errors import ClearsumError, quote
+
+SEPARATORS = "\t;|,"
+ROWS_EXAMINED = 2000
+MOST_TITLE_ROWS = 30
+
+_NUMBER = re.compile(plain_pattern(".,"))
+
+
+@dataclass(frozen=True)
+class CsvLayout:
+    """An unnamed column's entry in `names` is empty."""
+
+    separator: str
+    lines_before_data: int
+    names: list[str]
+    style: NumberStyle
+
+
+@dataclass(frozen=True)
+class _Row:
+    last_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+
+def detect_layout(head: str, is_whole_file: bool) -> CsvLayout:
+    if "\0" in head:
+        raise ClearsumError("it is not UTF-8 text; if it is UTF-16, pass --encoding utf-16")
+    readings = {separator: _split(head, separator, is_whole_file) for separator in SEPARATORS}
+    separator = max(SEPARATORS, key=lambda each: _regularity(readings[each]))
+    rows = readings[separator]
+    if not rows:
+        raise ClearsumError("it is empty")
+
+    place = _find_header(rows)
+    header, body = rows[place], rows[place + 1 :]
+    numbers = [cell for cell in header.filled if _NUMBER.match(cell)]
+    if numbers and _resembles(header, body):
+        raise ClearsumError(
+            f"its first row holds values such as {quote(numbers[0])}; it needs a header that "
+            "names the columns"
+        )
+    names = header.cells
+    while not names[-1]:  # A trailing separator.
+        names = names[:-1]
+    return CsvLayout(separator, header.last_line, names, _number_style(body, separator))
+
+
+def _split(head: str, separator: str, is_whole_file: bool) -> list[_Row]:
+    reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=True)
+    rows = []
+    try:
+        for cells in islice(reader, ROWS_EXAMINED):
+            rows.append(_Row(reader.line_num, [cell.strip() for cell in cells]))
+    except csv.Error:
+        pass  # With the wrong separator, a quote can open a cell that never ends.
+    complete = rows if is_whole_file or len(rows) == 1 else rows[:-1]
+    return [row for row in complete if row.filled]
+
+
+def _usual_width(rows: list[_Row]) -> int:
+    counts = Counter(len(row.cells) for row in rows)
+    return max(counts, key=lambda width: (counts[width], width))
+
+
+def _regularity(rows: list[_Row]) -> tuple[float, int]:
+    """Rate a separator by how many rows it cuts into the usual number of fields, if over one."""
+    if not rows or (width := _usual_width(rows)) == 1:
+        return 0, 0
+    header = rows[_find_header(rows)]
+    if (
+        len(header.cells) < width - 1
+        or sum(map(bool, map(_NUMBER.match, header.cells))) > width / 2
+    ):
+        return 0.1, width  # Only the data is cut, as by decimal commas.
+    return round(sum(len(row.cells) == width for row in rows) / len(rows), 1), width
+
+
+def _find_header(rows: list[_Row]) -> int:
+    """Skip titles and notes: rows that fill few of the columns that the table uses."""
+    width = _usual_width(rows)
+    used = len({place for row in rows for place, cell in enumerate(row.cells[:width]) if cell})
+    for place, row in enumerate(rows[:MOST_TITLE_ROWS]):
+        if len(row.filled) > used / 2 and len(row.cells) >= width - 1:
+            return place
+    return 0
+
+
+def _resembles(header: _Row, body: list[_Row]) -> bool:
+    """Say whether the header looks like one more row of data. Names may be 0, 1, 2 or years."""
+    numeric = [place for place, cell in enumerate(header.cells) if _NUMBER.match(cell)]
+    numbers = [float(header.cells[place].replace(",", ".")) for place in numeric]
+    if len(numbers) > 1 and numbers == [numbers[0] + step for step in range(len(numbers))]:
+        return False
+    below = body[0].cells if body else header.cells
+    numeric_below = [place for place, cell in enumerate(below) if _NUMBER.match(cell)]
+    return set(numeric_below) <= set(numeric)
+
+
+def _number_style(body: list[_Row], separator: str) -> NumberStyle:
+    """Take the decimal mark from cells such as 12,5 or 0.25, which can be read in only one way."""
+    marks: Counter[str] = Counter()
+    for column in zip_longest(*(row.cells for row in body), fillvalue=""):
+        numbers = [cell for cell in column if _NUMBER.match(cell)]
+        if 2 * len(numbers) > sum(map(bool, column)):
+            clear = (cell for cell in numbers if not re.match(AMBIGUOUS, cell))
+            marks.update(mark for cell in clear for mark in ".," if mark in cell)
+    if marks[","] > marks["."]:
+        return NumberStyle(",")
+    # Semicolons are the separator where a point groups thousands.
+    return NumberStyle(".", doubtful=separator == ";" and not marks["."])

@@ -1,0 +1,116 @@
+"""Turn a model into the bytes of its file, and back, refusing whatever is not a whole model."""
+
+import hashlib
+from dataclasses import dataclass
+from importlib.metadata import version
+from math import prod
+from pathlib import Path
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import helper, numpy_helper
+from pydantic import ValidationError
+
+from clearsum.additive import AdditiveModel
+from clearsum.errors import ModelFileError
+from clearsum.format.graph import INTERCEPT, TABLES, build_graph
+from clearsum.format.metadata import Metadata
+
+# To raise this: keep reading every earlier version, keep its graph builder for `verify`, add a
+# fixture under tests/fixtures/, and update docs/model-format.md.
+FORMAT_VERSION = 1
+
+PRODUCER = "clearsum"
+VERSION_KEY = "clearsum.format_version"
+METADATA_KEY = "clearsum.metadata"
+# The onnx package's defaults are newer than ONNX Runtime accepts.
+IR_VERSION = 10
+OPSET = 21
+LARGEST_FILE_BYTES = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    content: bytes
+    id: str
+    format_version: int
+    metadata: Metadata
+    model: AdditiveModel
+
+
+def serialize(model: AdditiveModel, metadata: Metadata) -> bytes:
+    proto = helper.make_model(
+        build_graph(model, metadata.link),
+        ir_version=IR_VERSION,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        producer_name=PRODUCER,
+        producer_version=version("clearsum"),
+    )
+    properties = {VERSION_KEY: str(FORMAT_VERSION), METADATA_KEY: metadata.model_dump_json()}
+    helper.set_model_props(proto, properties)
+    return bytes(proto.SerializeToString())
+
+
+def read_model_file(path: Path) -> ModelFile:
+    try:
+        if path.stat().st_size > LARGEST_FILE_BYTES:
+            raise ModelFileError("it is larger than an ONNX file can be")
+        return parse(path.read_bytes())
+    except OSError as error:
+        raise ModelFileError(f"cannot load {path}: {error.strerror}") from error
+    except ModelFileError as error:
+        raise ModelFileError(f"cannot load {path}: {error}") from error
+
+
+def parse(content: bytes) -> ModelFile:
+    try:
+        proto = onnx.load_model_from_string(content)
+    except DecodeError as error:
+        if PRODUCER.encode() in content[:16]:
+            raise ModelFileError("it is truncated or damaged") from error
+        raise ModelFileError("it is not an ONNX file") from error
+    properties = {entry.key: entry.value for entry in proto.metadata_props}
+    if proto.producer_name != PRODUCER and VERSION_KEY not in properties:
+        raise ModelFileError("it is not a Clearsum model" if content else "it is empty")
+    format_version = _check_version(properties.get(VERSION_KEY, ""))
+    try:
+        metadata = Metadata.model_validate_json(properties.get(METADATA_KEY, ""))
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(["metadata", *map(str, first["loc"])])
+        raise ModelFileError(f"it is truncated or damaged ({where}: {first['msg']})") from error
+    model = _read_tables(proto.graph, metadata)
+    return ModelFile(content, hashlib.sha256(content).hexdigest(), format_version, metadata, model)
+
+
+def _check_version(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ModelFileError("it is truncated or damaged (it has no format version)")
+    if int(text) > FORMAT_VERSION:
+        raise ModelFileError(
+            f"its format version is {text}, and this release reads up to {FORMAT_VERSION}; "
+            "upgrade Clearsum"
+        )
+    return int(text)
+
+
+def _read_tables(graph: onnx.GraphProto, metadata: Metadata) -> AdditiveModel:
+    if any(tensor.external_data for tensor in graph.initializer):
+        raise ModelFileError("it refers to other files, and a model must be one file")
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    components = metadata.component_indices()
+    shapes = [
+        (*(metadata.features[index].axis(len(each)).size for index in each), metadata.outputs)
+        for each in components
+    ]
+    try:
+        intercept = numpy_helper.to_array(constants[INTERCEPT]).reshape(metadata.outputs)
+        cells = numpy_helper.to_array(constants[TABLES]).ravel()
+        parts = np.split(cells, np.cumsum([prod(shape) for shape in shapes]))[:-1]
+        tables = tuple(part.reshape(shape) for part, shape in zip(parts, shapes, strict=True))
+    except (KeyError, ValueError, TypeError) as error:
+        raise ModelFileError("it is damaged (its tables do not match its metadata)") from error
+    if not (np.isfinite(cells).all() and np.isfinite(intercept).all()):
+        raise ModelFileError("it is damaged (its tables hold numbers that are not finite)")
+    return AdditiveModel(metadata.features, components, tables, intercept)

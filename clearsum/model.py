@@ -1,0 +1,81 @@
+"""A model that is ready to predict."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clearsum.arrays import Floats
+from clearsum.data.table import as_table
+from clearsum.encoding import Encoder
+from clearsum.explanation import Explanation
+from clearsum.format.graph import output_name
+from clearsum.format.model_file import ModelFile, read_model_file
+from clearsum.session import Device, Session
+
+
+def load(path: str | PathLike[str], device: Device = "cpu") -> "Model":
+    """Open a model file. With `device="cuda"`, it runs on the GPU or raises an error."""
+    return Model(read_model_file(Path(path)), Path(path).stem, device)
+
+
+class Model:
+    """Made by `load`. Safe to share between threads.
+
+    Data is a pandas or Polars frame, an Arrow table, a dict of columns, or a list of records as
+    REST takes them. Features are matched by name, and other columns are ignored.
+    """
+
+    def __init__(self, file: ModelFile, name: str, device: Device = "cpu") -> None:
+        self.name = name
+        self.id = file.id
+        self.features = tuple(feature.name for feature in file.metadata.features)
+        self.labels = file.metadata.labels
+        self.link = file.metadata.link
+        self._file = file
+        self._encoder = Encoder(file.metadata.features, file.metadata.unseen)
+        self._session = Session(file.content, device)
+
+    def __repr__(self) -> str:
+        metadata = self._file.metadata
+        return f"<Model {self.name!r}: {metadata.task}, {len(metadata.components)} components>"
+
+    def predict(self, data: Any) -> NDArray[Any]:
+        """Return each row's most likely label, or its value in the target's units."""
+        return self._explain_values(self._encode(data), contributions=False).prediction
+
+    def explain(self, data: Any) -> Explanation:
+        """Return the predictions with each component's contribution."""
+        return self._explain_values(self._encode(data))
+
+    def describe(self) -> dict[str, Any]:
+        """Return what `clearsum inspect --json` prints."""
+        metadata = self._file.metadata.model_dump(mode="json", exclude={"shares"})
+        intercept = self._file.model.intercept.tolist()
+        return {
+            "name": self.name,
+            "id": self.id,
+            "format_version": self._file.format_version,
+            "intercept": intercept if len(intercept) > 1 else intercept[0],
+            **metadata,
+        }
+
+    def _encode(self, data: Any) -> Floats:
+        if isinstance(data, list) and all(isinstance(record, Mapping) for record in data):
+            return self._encoder.encode_records(data)
+        return self._encoder.encode_table(as_table(data))
+
+    def _explain_values(self, values: Floats, contributions: bool = True) -> Explanation:
+        metadata = self._file.metadata
+        rows, components = len(values), len(metadata.components) if contributions else 0
+        score, mean = np.empty((2, rows, metadata.outputs))
+        terms = np.empty((rows, components, metadata.outputs))
+        outputs = {"score": score, output_name(self.link): mean}
+        if contributions:
+            outputs["contributions"] = terms
+        self._session.run(values, outputs)
+        intercept = self._file.model.intercept
+        return Explanation(metadata, self._encoder, values, intercept, score, mean, terms)

@@ -1,0 +1,58 @@
+"""Run a model's graph in ONNX Runtime, on the device that was asked for or not at all."""
+
+from typing import Literal
+
+import numpy as np
+import onnxruntime
+
+from clearsum.arrays import Floats
+from clearsum.errors import ClearsumError, ModelFileError
+from clearsum.format.graph import INPUT
+
+Device = Literal["cpu", "cuda"]
+
+PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+# On the CPU, a run's intermediate values should stay in the cache.
+ROWS_IN_A_RUN = {"cpu": 2000, "cuda": 65536}
+FATAL_ONLY = 4
+
+
+class Session:
+    def __init__(self, content: bytes, device: Device = "cpu") -> None:
+        if device not in PROVIDERS:
+            raise ClearsumError(f"the device must be cpu or cuda, not {device!r}")
+        if PROVIDERS[device] not in onnxruntime.get_available_providers():
+            raise ClearsumError("the device cuda needs onnxruntime-gpu, which is not installed")
+        options = onnxruntime.SessionOptions()
+        # The operators are too small to share out; callers run whole blocks on threads instead.
+        options.intra_op_num_threads = 1
+        options.log_severity_level = FATAL_ONLY
+        # This level folds constants. Higher ones fuse arithmetic, which could change the bits.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        self._rows_in_a_run = ROWS_IN_A_RUN[device]
+        try:
+            self._session = onnxruntime.InferenceSession(
+                content, options, providers=[PROVIDERS[device]], enable_fallback=False
+            )
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+            if device == "cuda":
+                raise _no_cuda() from error
+            raise ModelFileError(f"ONNX Runtime cannot load the model: {error}") from error
+        # With no usable GPU, ONNX Runtime falls back to the CPU without raising.
+        if self._session.get_providers()[0] != PROVIDERS[device]:
+            raise _no_cuda()
+
+    def run(self, values: Floats, outputs: dict[str, Floats]) -> None:
+        """Fill the arrays in `outputs`, which are keyed by the graph's output names."""
+        for first in range(0, len(values), self._rows_in_a_run):
+            rows = slice(first, first + self._rows_in_a_run)
+            results = self._session.run(list(outputs), {INPUT: np.ascontiguousarray(values[rows])})
+            for output, result in zip(outputs.values(), results, strict=True):
+                output[rows] = result
+
+
+def _no_cuda() -> ClearsumError:
+    return ClearsumError(
+        "the device cuda was asked for, but ONNX Runtime cannot start its CUDA provider; it needs "
+        "an NVIDIA GPU with the CUDA and cuDNN libraries"
+    )
