@@ -1,0 +1,1 @@
+"""Fit sparse, hierarchical additive models in PyTorch, and export them to ONNX."""

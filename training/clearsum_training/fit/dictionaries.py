@@ -1,0 +1,73 @@
+"""The shapes that detail is made of: hats and ramps at every scale, and single slots."""
+
+from functools import cache
+
+import numpy as np
+
+from clearsum_training.kernels.detail_step import Dictionary
+
+# Priors are keyed by the component's order. Where there are more shapes to pick from, each needs
+# more evidence: hats at finer scales, single levels, and all shapes in pairs.
+HAT_PRIOR_DECAY = {1: 0.85, 2: 0.75}
+SLOT_PRIOR = 0.8
+PAIR_PRIOR = 0.8
+# Pairs have ramps at these coarse scales, and steps; more would cost time and add nothing.
+PAIR_RAMP_SCALES = 4
+
+Terms = list[tuple[int, float]]
+
+
+class _Builder:
+    def __init__(self, slots: int) -> None:
+        self.slots = slots
+        self.terms: list[Terms] = []
+        self.priors = [SLOT_PRIOR] * slots
+
+    def add(self, terms: Terms, prior: float = 0.0) -> int:
+        self.terms.append(terms + [(0, 0.0)] * (3 - len(terms)))
+        self.priors.append(prior)
+        return len(self.priors) - 1
+
+    def add_total(self, shapes: list[int]) -> int:
+        while len(shapes) > 1:
+            shapes = [*shapes[3:], self.add([(shape, 1.0) for shape in shapes[:3]])]
+        return shapes[0]
+
+    def add_ramps(self, hats: list[int]) -> None:
+        """Running sums of one scale's hats, from either end, rise or fall over one interval."""
+        for ordering in (hats, hats[::-1]):
+            ramp = ordering[0]
+            for hat in ordering[1:-1]:
+                ramp = self.add([(ramp, 1.0), (hat, 1.0)], prior=1.0)
+
+    def add_coarser_hats(self, hats: dict[int, int], centres: list[int]) -> dict[int, int]:
+        """`hats` maps centres to shapes. At most one lies between two of the new `centres`."""
+        coarser = {}
+        for place, centre in enumerate(centres):
+            terms = [(hats[centre], 1.0)]
+            for edge in centres[max(place - 1, 0) : place + 2]:
+                between = range(min(centre, edge) + 1, max(centre, edge))
+                terms += [(hats[at], (at - edge) / (centre - edge)) for at in between if at in hats]
+            coarser[centre] = self.add(terms)
+        return coarser
+
+
+@cache
+def axis_dictionary(ordered: int, slots: int, order: int) -> Dictionary:
+    """Return the shapes for an axis whose first `ordered` slots have an order."""
+    builder = _Builder(slots)
+    hats = {slot: slot for slot in range(ordered)}
+    finest = (ordered - 2).bit_length()
+    for scale in range(finest, -1, -1) if ordered > 1 else ():
+        if scale < finest:
+            centres = np.linspace(0, ordered - 1, 2**scale + 1).round().astype(int)
+            hats = builder.add_coarser_hats(hats, centres.tolist())
+        for hat in hats.values():
+            builder.priors[hat] = HAT_PRIOR_DECAY[order] ** scale
+        if order == 1 or scale == finest or scale < PAIR_RAMP_SCALES:
+            builder.add_ramps(list(hats.values()))
+    builder.priors[builder.add_total([*hats.values(), *range(ordered, slots)])] = 1.0
+
+    terms = np.array(builder.terms).reshape(-1, 3, 2)
+    priors = np.array(builder.priors) * (PAIR_PRIOR if order == 2 else 1)
+    return Dictionary(slots, terms[..., 0].astype(np.int64), terms[..., 1], np.c_[priors, priors])

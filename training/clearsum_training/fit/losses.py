@@ -1,0 +1,93 @@
+"""Losses. Scores are [rows, outputs, bags], targets are [rows], and losses are [rows, bags].
+
+A target is a class's index, or a number scaled to unit variance.
+"""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from clearsum.arrays import Floats
+
+
+class Loss(ABC):
+    outputs = 1
+
+    @abstractmethod
+    def value(self, scores: Tensor, target: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def derivatives(self, scores: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the gradient and the diagonal of the Hessian, both shaped like the scores."""
+
+    @abstractmethod
+    def best_constant(self, target: Tensor, weights: Tensor) -> Tensor:
+        """Return the scores, [outputs], of a model with no components."""
+
+    def dispersion(self, mean_loss: float) -> float:
+        """Return the factor that turns the loss into a negative log-likelihood."""
+        return 1.0
+
+    def standardisation(self, target: Floats, weights: Floats) -> tuple[float, float]:
+        """Return the shift and scale that the target loses for the fit, and scores gain after."""
+        return 0.0, 1.0
+
+    def reported(self, mean_loss: float, scale: float) -> float:
+        """Return a mean loss as users know it, in the target's own units."""
+        return mean_loss
+
+
+class SquaredLoss(Loss):
+    def value(self, scores: Tensor, target: Tensor) -> Tensor:
+        return 0.5 * (scores[:, 0] - target[:, None]).square()
+
+    def derivatives(self, scores: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        return scores - target[:, None, None], torch.ones_like(scores)
+
+    def best_constant(self, target: Tensor, weights: Tensor) -> Tensor:
+        return ((target * weights).sum() / weights.sum())[None]
+
+    def dispersion(self, mean_loss: float) -> float:
+        return max(2 * mean_loss, 1e-8)
+
+    def standardisation(self, target: Floats, weights: Floats) -> tuple[float, float]:
+        mean = np.average(target, weights=weights)
+        largest = np.abs(target - mean).max()  # Dividing by it keeps the squares within range.
+        spread = np.sqrt(np.average(((target - mean) / largest) ** 2, weights=weights))
+        return float(mean), float(largest * spread)
+
+    def reported(self, mean_loss: float, scale: float) -> float:
+        return math.sqrt(2 * mean_loss) * scale
+
+
+class LogisticLoss(Loss):
+    def value(self, scores: Tensor, target: Tensor) -> Tensor:
+        return -torch.nn.functional.logsigmoid(scores[:, 0] * (2 * target[:, None] - 1))
+
+    def derivatives(self, scores: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        probability = torch.sigmoid(scores)
+        return probability - target[:, None, None], probability * (1 - probability)
+
+    def best_constant(self, target: Tensor, weights: Tensor) -> Tensor:
+        return torch.logit((target * weights).sum() / weights.sum(), eps=1e-6)[None]
+
+
+class SoftmaxLoss(Loss):
+    def __init__(self, classes: int) -> None:
+        self.outputs = classes
+
+    def value(self, scores: Tensor, target: Tensor) -> Tensor:
+        rows = torch.arange(len(scores), device=scores.device)
+        return -torch.log_softmax(scores, dim=1)[rows, target.long()]
+
+    def derivatives(self, scores: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        probability = torch.softmax(scores, dim=1)
+        observed = target[:, None] == torch.arange(self.outputs, device=scores.device)
+        return probability - observed[:, :, None].float(), probability * (1 - probability)
+
+    def best_constant(self, target: Tensor, weights: Tensor) -> Tensor:
+        totals = torch.bincount(target.long(), weights, minlength=self.outputs)
+        return (totals / totals.sum()).clamp(min=1e-6).log()

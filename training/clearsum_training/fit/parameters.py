@@ -1,0 +1,54 @@
+"""Parameters that belong to components, with the Adam state that leaves when they do."""
+
+import torch
+from torch import Tensor
+
+MOMENTUM = 0.9
+
+
+class ComponentParameter:
+    """A tensor [rows, ..., bags], each of whose rows belongs to one component.
+
+    Adam's second moment is shared within a component and bag. One for each coefficient would move
+    thinly supported leaves and levels as fast as well supported ones, and overfit. `levelling`
+    mixes in that much of all components' mean, so that those with little gradient move slowly.
+    """
+
+    def __init__(
+        self, value: Tensor, owners: Tensor, rate: float, memory: float = 0.99, levelling: float = 0
+    ) -> None:
+        self.value = value.requires_grad_()
+        self.owners = owners
+        self.rate = rate
+        self.memory = memory
+        self.levelling = levelling
+        self.steps = 0
+        self.momentum = torch.zeros_like(value)
+        self.row_counts = torch.bincount(owners)[:, None]
+        self.second_moment = value.new_zeros(len(self.row_counts), value.shape[-1])
+
+    @torch.no_grad()
+    def step(self) -> None:
+        gradient, self.value.grad = self.value.grad, None
+        assert gradient is not None
+        self.steps += 1
+        self.momentum.lerp_(gradient, 1 - MOMENTUM)
+        by_row = gradient.square().reshape(len(gradient), -1, gradient.shape[-1]).mean(1)
+        squares = torch.zeros_like(self.second_moment).index_add_(0, self.owners, by_row)
+        self.second_moment.lerp_(squares / self.row_counts, 1 - self.memory)
+        moment = self.second_moment + self.levelling * self.second_moment.mean(0)
+        spread = (moment / (1 - self.memory**self.steps)).sqrt_().add_(1e-12)[self.owners]
+        self.value.addcdiv_(
+            self.momentum,
+            spread.reshape(len(spread), *[1] * (gradient.dim() - 2), -1),
+            value=-self.rate / (1 - MOMENTUM**self.steps),
+        )
+
+    def keep(self, kept: Tensor) -> None:
+        """Drop the rows and the optimiser state of the components that `kept` leaves out."""
+        rows = kept[self.owners]
+        self.value = self.value.detach()[rows].requires_grad_()
+        self.momentum = self.momentum[rows]
+        self.second_moment = self.second_moment[kept]
+        self.row_counts = self.row_counts[kept]
+        self.owners = (kept.cumsum(0) - 1)[self.owners[rows]]

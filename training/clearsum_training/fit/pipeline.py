@@ -1,0 +1,93 @@
+"""The whole fit, stage by stage, from arrays to an additive model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from clearsum.additive import AdditiveModel
+from clearsum.arrays import Floats
+from clearsum.features import Feature
+from clearsum_training.fit.centring import centre
+from clearsum_training.fit.gated_model import GatedModel
+from clearsum_training.fit.layout import Layout
+from clearsum_training.fit.losses import Loss
+from clearsum_training.fit.progress import Progress
+from clearsum_training.fit.refit import refit
+from clearsum_training.fit.sample import Sample, deal_rows
+from clearsum_training.fit.screening import screen_pairs
+from clearsum_training.fit.selection import Point, Selection, select
+from clearsum_training.fit.settings import Settings
+
+FIRST_DETAIL_STEPS = 60
+FINAL_DETAIL_STEPS = 400
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The rows that no choice depended on, each scored by the bag that never trained on it."""
+
+    scores: Floats
+    target: Floats
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """The model keeps every candidate feature, used or not."""
+
+    model: AdditiveModel
+    held_out: HeldOut
+    path: list[Point]
+
+
+def fit(
+    features: Sequence[Feature],
+    values: Floats,
+    target: Floats,
+    weights: Floats,
+    loss: Loss,
+    settings: Settings,
+    device: torch.device,
+    progress: Progress,
+) -> Fitted:
+    random = np.random.default_rng(settings.seed)
+    shift, scale = loss.standardisation(target, weights)
+    sample, aside = deal_rows(
+        values, (target - shift) / scale, weights, loss, settings.bags, random, device
+    )
+    selection = _choose_components(features, sample.subset(~aside), settings, random, progress)
+    layout = Layout(features, selection.components)
+    stage = progress.part(0.6, 1, "refitting")
+    final = refit(layout, sample, settings.depth, FINAL_DETAIL_STEPS, random, stage)
+
+    def to_floats(tensor: torch.Tensor) -> Floats:
+        return tensor.cpu().double().numpy()
+
+    tables = [to_floats(each) * scale for each in layout.split(final.tables.double().mean(2))]
+    intercept = to_floats(final.intercept[:, 0]) * scale + shift
+    held_out = HeldOut(
+        scores=to_floats(sample.held_out(final.scores))[aside, :, 0] * scale + shift,
+        target=to_floats(sample.target)[aside] * scale + shift,
+        weights=to_floats(sample.weights)[aside],
+    )
+    path = [replace(point, loss=loss.reported(point.loss, scale)) for point in selection.path]
+    model = centre(features, layout.components, tables, intercept, values, weights)
+    return Fitted(model, held_out, path)
+
+
+def _choose_components(
+    features: Sequence[Feature],
+    sample: Sample,
+    settings: Settings,
+    random: np.random.Generator,
+    progress: Progress,
+) -> Selection:
+    layout = Layout(features, [(feature,) for feature in range(len(features))])
+    stage = progress.part(0, 0.1, "main effects")
+    mains = refit(layout, sample, settings.depth, FIRST_DETAIL_STEPS, random, stage)
+    progress.part(0.1, 0.15, "screening pairs").report(0)
+    pairs, screened = screen_pairs(mains, sample, settings.candidate_pairs)
+    gated = GatedModel(mains, pairs, screened, sample, settings, random)
+    return select(gated, sample, settings, progress.part(0.15, 0.6, "selecting"))

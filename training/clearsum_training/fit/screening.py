@@ -1,0 +1,100 @@
+"""Choose the candidate pairs from what the main effects leave unexplained.
+
+Each feature gets a few orthonormal basis functions. The products of two features' functions are
+tested against the residual, for all pairs at once, by matrix products. Every bag screens on its
+own training rows.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from clearsum.additive import Component
+from clearsum.arrays import Floats
+from clearsum.features import Feature
+from clearsum_training.fit.refit import Fit
+from clearsum_training.fit.sample import Sample
+from clearsum_training.fit.soft_trees import slot_coordinates
+
+PAIRS_PER_FEATURE, FEWEST_PAIRS, MOST_PAIRS = 3, 48, 200
+MOST_BASIS_VALUES = 2**25
+MOST_ROWS = 100_000
+PRODUCTS_AT_ONCE = 2**20
+
+
+def screen_pairs(mains: Fit, sample: Sample, count: int | None) -> tuple[list[Component], Tensor]:
+    """Return the pairs that any bag has among its best `count`, and [pairs, bags] saying which."""
+    features = mains.layout.features
+    if count is None:
+        count = min(max(PAIRS_PER_FEATURE * len(features), FEWEST_PAIRS), MOST_PAIRS)
+    total = len(features) * (len(features) - 1) // 2
+    first, second = torch.triu_indices(len(features), len(features), 1, device=sample.device)
+    chosen = torch.ones(total, sample.bags, dtype=torch.bool, device=sample.device)
+    if total > count:
+        evidence = _pair_evidence(mains, sample)[first, second]
+        chosen.fill_(False).scatter_(0, evidence.topk(count, dim=0).indices, True)
+    wanted = chosen.any(1)
+    return list(zip(first[wanted].tolist(), second[wanted].tolist(), strict=True)), chosen[wanted]
+
+
+def _pair_evidence(mains: Fit, sample: Sample) -> Tensor:
+    """Return [features, features, bags]: standard deviations by which a pair's test beats noise."""
+    features = mains.layout.features
+    size = 5 if len(features) <= 100 else 3
+    rows = slice(0, min(MOST_ROWS, MOST_BASIS_VALUES // (len(features) * size)))
+    effects = mains.layout.split(mains.tables.mean(2).cpu())
+    columns = [
+        _basis(feature, sample.values[rows, place], effects[place].numpy(), size)
+        for place, feature in enumerate(features)
+    ]
+    basis = torch.from_numpy(np.hstack(columns)).to(sample.device)
+    gradient, _ = sample.loss.derivatives(mains.scores[rows].mean(2, True), sample.target[rows])
+    residual = gradient[:, :, 0] * sample.weights[rows, None]
+    in_fold = [sample.folds[rows] == fold for fold in range(sample.bags)]
+    folds = [(basis[each], residual[each]) for each in in_fold]
+
+    evidence = basis.new_zeros(len(features), len(features), sample.bags)
+    block = max(1, PRODUCTS_AT_ONCE // (len(features) * size**2))
+    for start in range(0, len(features), block):
+        left, right = slice(start * size, (start + block) * size), slice(start * size, None)
+        statistic, freedom = 0.0, 0.0
+        for output in range(residual.shape[1]):
+            sums, variances = [], []
+            for functions, residuals in folds:
+                weighted = functions[:, left] * residuals[:, output, None]
+                sums.append(weighted.T @ functions[:, right])
+                variances.append(weighted.square().T @ functions[:, right].square())
+            of_bag, variance = (each.sum(0) - each for each in map(torch.stack, (sums, variances)))
+            statistic = statistic + of_bag.square() / (variance + 1e-12)
+            freedom = freedom + (variance > 1e-12).float()
+        shape = (sample.bags, -1, size, len(features) - start, size)
+        excess, freedom = (statistic - freedom).view(shape), freedom.view(shape)
+        # A simple interaction shows best in the first functions alone, an intricate one in all.
+        tests = [
+            excess[:, :, :upto, :, :upto].sum((2, 4))
+            / (2 * freedom[:, :, :upto, :, :upto].sum((2, 4)) + 1e-6).sqrt()
+            for upto in (1, size)
+        ]
+        evidence[start : start + block, start:] = torch.maximum(*tests).permute(1, 2, 0)
+    return evidence
+
+
+def _basis(feature: Feature, values: Floats, effect: Floats, size: int) -> Floats:
+    """Return [rows, size]: centred orthonormal functions of one feature, simplest first."""
+    axis = feature.axis()
+    slots, _ = axis.locate(values)
+    shares = np.bincount(slots, minlength=axis.size) / len(slots)
+    coordinates = np.pad(slot_coordinates(feature, 1), (0, axis.size - axis.ordered))
+    by_share = axis.ordered + np.argsort(-shares[axis.ordered :], kind="stable")
+    indicators = [np.arange(axis.size) == slot for slot in by_share[:size] if shares[slot] > 0.02]
+    leading_effect = effect[:, np.argmax(shares @ effect**2)]
+    candidates = [coordinates, coordinates**2, leading_effect, *indicators]
+    candidates += [coordinates**power for power in range(3, size + 1)]
+
+    found = np.zeros((size + 1, axis.size))
+    found[0], count = 1.0, 1
+    for candidate in candidates:
+        remainder = candidate - (found @ (shares * candidate)) @ found
+        if count <= size and (norm := np.sqrt(shares @ remainder**2)) > 1e-4:
+            found[count], count = remainder / norm, count + 1
+    return found[1:].T.astype(np.float32)[slots]

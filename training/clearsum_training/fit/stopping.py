@@ -1,0 +1,25 @@
+"""Early stopping on the held-out loss."""
+
+import math
+
+from torch import Tensor
+
+
+class EarlyStopping:
+    """Stop once the loss has not fallen by the share `tolerance` for `patience` steps."""
+
+    best: Tensor
+
+    def __init__(self, tolerance: float, patience: int) -> None:
+        self._tolerance = tolerance
+        self._patience = patience
+        self._lowest = self._loss_to_beat = math.inf
+        self._last_gain = 0
+
+    def should_stop(self, step: int, loss: float, tables: Tensor) -> bool:
+        """Note the loss of `tables`. They are kept by reference, and must not change in place."""
+        if loss < self._lowest:
+            self._lowest, self.best = loss, tables
+        if loss < self._loss_to_beat:
+            self._loss_to_beat, self._last_gain = loss - abs(loss) * self._tolerance, step
+        return step - self._last_gain >= self._patience

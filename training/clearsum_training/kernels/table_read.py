@@ -1,0 +1,195 @@
+"""Read every component's table at a set of rows and sum, and the gradient of that read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit, prange
+from torch import Tensor
+
+from clearsum.arrays import Bools, Ints
+from clearsum_training.kernels.bridge import Singles, from_lanes, to_lanes
+from clearsum_training.kernels.lanes import WIDTH, add_to, load
+
+ROW_BLOCK = 1024
+CORNERS_AT_ONCE = 2**24
+
+
+@dataclass(frozen=True)
+class TableIndex:
+    """Where rows fall in the tables.
+
+    positions: [axes, rows], a slot plus the fraction of the way to the next one
+    starts:    [components], each table's first cell
+    axes:      [components, 2], rows of `positions`, with interpolated ones first
+    strides:   [components, 2], cells between neighbouring slots; 0 for a main effect's second axis
+    sloped:    [components, 2], whether any row lies between two slots
+    """
+
+    positions: Tensor
+    starts: Ints
+    axes: Ints
+    strides: Ints
+    sloped: Bools
+    cells: int
+
+    def rows(self, part: slice) -> "TableIndex":
+        return replace(self, positions=self.positions[:, part])
+
+
+def read_tables(tables: Tensor, index: TableIndex) -> Tensor:
+    """Map [cells, outputs, bags] to [rows, outputs, bags]. Differentiable in the tables."""
+    scores: Tensor = _TableRead.apply(tables, index)
+    return scores
+
+
+def add_into_tables(values: Tensor, index: TableIndex) -> Tensor:
+    """The transpose of `read_tables`: spread each row's values over the cells that it reads."""
+    return (add_with_torch if values.is_cuda else add_on_cpu)(values, index)
+
+
+class _TableRead(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, tables: Tensor, index: TableIndex) -> Tensor:
+        ctx.index = index
+        return (read_with_torch if tables.is_cuda else read_on_cpu)(tables, index)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return add_into_tables(gradient, ctx.index), None
+
+
+def read_with_torch(tables: Tensor, index: TableIndex) -> Tensor:
+    parts = [
+        torch.nn.functional.embedding_bag(
+            cells, tables.flatten(1), per_sample_weights=weights, mode="sum"
+        )
+        for _, cells, weights in _corners(index, lanes=1)
+    ]
+    return torch.cat(parts).unflatten(1, tables.shape[1:])
+
+
+def add_with_torch(values: Tensor, index: TableIndex) -> Tensor:
+    tables = values.new_zeros(index.cells, *values.shape[1:])
+    for part, cells, weights in _corners(index, lanes=values[0].numel()):
+        shares = weights[:, :, None, None] * values[part, None]
+        tables.index_add_(0, cells.flatten(), shares.flatten(0, 1))
+    return tables
+
+
+def _corners(index: TableIndex, lanes: int) -> Iterator[tuple[slice, Tensor, Tensor]]:
+    """Yield the cells that rows read and their weights, as [rows, corners], in bounded parts."""
+    starts, axes, strides = (
+        torch.as_tensor(each, device=index.positions.device)
+        for each in (index.starts, index.axes, index.strides)
+    )
+    steps = torch.tensor(list(product((False, True), repeat=axes.shape[1])), device=axes.device)
+    length = max(1, CORNERS_AT_ONCE // (len(starts) * len(steps) * lanes))
+    for first in range(0, index.positions.shape[1], length):
+        part = slice(first, first + length)
+        positions = index.positions[:, part].T[:, axes, None].transpose(2, 3)
+        fractions = positions.frac()
+        slots = positions.long() + (steps & (fractions > 0))
+        cells = starts[:, None] + (slots * strides[:, None]).sum(-1)
+        weights = torch.where(steps, fractions, 1 - fractions).prod(-1)
+        yield part, cells.flatten(1), weights.flatten(1)
+
+
+def read_on_cpu(tables: Tensor, index: TableIndex) -> Tensor:
+    lanes = to_lanes(tables)
+    scores = np.zeros((index.positions.shape[1], *lanes.shape[1:]), np.float32)
+    _read(lanes, *_arrays(index), scores)
+    return from_lanes(scores, tables.shape[-1])
+
+
+def add_on_cpu(values: Tensor, index: TableIndex) -> Tensor:
+    lanes = to_lanes(values)
+    tables = np.zeros((index.cells, *lanes.shape[1:]), np.float32)
+    _add(lanes, *_arrays(index), tables, torch.get_num_threads())
+    return from_lanes(tables, values.shape[-1])
+
+
+def _arrays(index: TableIndex) -> tuple[Singles, Ints, Ints, Ints, Bools]:
+    positions = index.positions.contiguous().numpy()
+    return positions, index.starts, index.axes, index.strides, index.sloped
+
+
+@njit(inline="always")
+def _split(position: float, stride: int) -> tuple[int, int, float]:
+    """Return the offset of a position's slot, the step to the next slot, and the fraction."""
+    slot = np.int32(position)
+    fraction = position - np.float32(slot)
+    return slot * stride, stride if fraction > 0 else 0, fraction
+
+
+@njit(parallel=True, cache=True)
+def _read(
+    tables: Singles,
+    positions: Singles,
+    starts: Ints,
+    axes: Ints,
+    strides: Ints,
+    sloped: Bools,
+    scores: Singles,
+) -> None:
+    rows = len(scores)
+    width = scores.shape[1] * scores.shape[2] // WIDTH
+    for block in prange((rows + ROW_BLOCK - 1) // ROW_BLOCK):
+        first_row = block * ROW_BLOCK
+        for component in range(len(starts)):
+            start = starts[component] * width
+            along_a, along_b = positions[axes[component, 0]], positions[axes[component, 1]]
+            stride_a, stride_b = strides[component, 0] * width, strides[component, 1] * width
+            slopes = np.int64(sloped[component, 0]) + sloped[component, 1]
+            for row in range(np.uint64(first_row), np.uint64(min(first_row + ROW_BLOCK, rows))):
+                offset_a, step_a, a = _split(along_a[row], stride_a)
+                offset_b, step_b, b = _split(along_b[row], stride_b)
+                for lane in range(width):
+                    cell = start + offset_a + offset_b + lane
+                    value = load(tables, cell)
+                    if slopes >= 1:
+                        value = value + (load(tables, cell + step_a) - value) * a
+                    if slopes == 2:
+                        far = load(tables, cell + step_b)
+                        far = far + (load(tables, cell + step_b + step_a) - far) * a
+                        value = value + (far - value) * b
+                    add_to(scores, np.int64(row) * width + lane, value)
+
+
+@njit(parallel=True, cache=True)
+def _add(
+    values: Singles,
+    positions: Singles,
+    starts: Ints,
+    axes: Ints,
+    strides: Ints,
+    sloped: Bools,
+    tables: Singles,
+    threads: int,
+) -> None:
+    width = values.shape[1] * values.shape[2] // WIDTH
+    # Components are dealt out in turn, so that each thread gets its share of the costly pairs.
+    for thread in prange(threads):
+        for component in range(np.int64(thread), len(starts), threads):
+            start = starts[component] * width
+            along_a, along_b = positions[axes[component, 0]], positions[axes[component, 1]]
+            stride_a, stride_b = strides[component, 0] * width, strides[component, 1] * width
+            slopes = np.int64(sloped[component, 0]) + sloped[component, 1]
+            for row in range(len(values)):
+                offset_a, step_a, a = _split(along_a[row], stride_a)
+                offset_b, step_b, b = _split(along_b[row], stride_b)
+                for lane in range(width):
+                    cell = start + offset_a + offset_b + lane
+                    value = load(values, row * width + lane)
+                    if slopes == 2:
+                        far = value * b
+                        add_to(tables, cell + step_b + step_a, far * a)
+                        add_to(tables, cell + step_b, far - far * a)
+                        value = value - far
+                    if slopes >= 1:
+                        add_to(tables, cell + step_a, value * a)
+                        value = value - value * a
+                    add_to(tables, cell, value)

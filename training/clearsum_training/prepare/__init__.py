@@ -1,0 +1,1 @@
+"""From the user's table to features, a target and weights."""

@@ -1,0 +1,123 @@
+"""From the user's table and options to the arrays that the fit takes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clearsum.arrays import Bools, Floats
+from clearsum.data.numbers import read_numbers
+from clearsum.data.table import Table
+from clearsum.encoding import Encoder
+from clearsum.errors import ClearsumError, InputError, quote
+from clearsum.features import Feature
+from clearsum_training.options import Options
+from clearsum_training.prepare.feature_builder import LeftOut, build_feature
+from clearsum_training.prepare.target import Target, missing_targets, read_target
+
+FEWEST_ROWS = 40
+MOST_FEATURES = 2000
+PAIR_JOINER = " & "
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`options` spells column names as the table does. `notes` says what was dropped, and why."""
+
+    features: tuple[Feature, ...]
+    values: Floats
+    target: Target
+    weights: Floats
+    options: Options
+    notes: tuple[str, ...]
+
+
+def prepare(table: Table, options: Options) -> Dataset:
+    options = _resolve_names(table, options)
+    notes: list[str] = []
+    table = _drop(table, missing_targets(table, options.target), "have no target", notes)
+    weights = _read_weights(table, options.weight)
+    table, weights = _drop(table, weights == 0, "have a weight of 0", notes), weights[weights > 0]
+    _check_size(weights)
+    target = read_target(table, options.target, options.task, options.positive)
+
+    names = [each for each in table.names if each not in (options.target, options.weight)]
+    names = [name for name in names if name not in options.ignore]
+    if len(names) > MOST_FEATURES:
+        raise ClearsumError(f"the table has {len(names)} features; the limit is {MOST_FEATURES}")
+    if "" in names:
+        notes.append("left out a column that has no name")
+    features = []
+    for name in table.find([name for name in names if name]):
+        try:
+            features.append(build_feature(table, name, options, notes))
+        except LeftOut as reason:
+            notes.append(f"left out {quote(name)}: {reason}")
+    if not features:
+        raise ClearsumError("\n".join(["no column can serve as a feature", *notes]))
+    _check_display_names([feature.name for feature in features])
+    values = Encoder(features).encode_table(table)
+    return Dataset(tuple(features), values, target, weights, options, tuple(notes))
+
+
+def _resolve_names(table: Table, options: Options) -> Options:
+    roles = {
+        "target": table.find([options.target]),
+        "weight": table.find([options.weight] if options.weight else []),
+        "ignore": table.find(options.ignore),
+        "categorical": table.find(options.categorical),
+        "numeric": table.find(options.numeric),
+    }
+    special = dict(zip(table.find(list(options.special)), options.special.values(), strict=True))
+    taken: dict[str, str] = {}
+    for role, names in roles.items():
+        for name in names:
+            if taken.setdefault(name, role) not in (role, "ignore"):
+                raise ClearsumError(f"{quote(name)} is given as both {taken[name]} and {role}")
+    if misplaced := [name for name in special if taken.get(name) in ("target", "weight")]:
+        raise ClearsumError(f"{quote(misplaced[0])} is not a feature, so it has no special codes")
+    update = {role: tuple(names) for role, names in roles.items()}
+    single = {"target": roles["target"][0], "weight": next(iter(roles["weight"]), None)}
+    return options.model_copy(update={**update, **single, "special": special})
+
+
+def _drop(table: Table, rows: Bools, reason: str, notes: list[str]) -> Table:
+    if not rows.any():
+        return table
+    shown = ", ".join(str(row + 1) for row in table.row_ids[rows][:5])
+    more = ", ..." if rows.sum() > 5 else ""
+    notes.append(f"dropped {rows.sum()} of {len(rows)} rows, which {reason}: row {shown}{more}")
+    return table.filter(~rows)
+
+
+def _read_weights(table: Table, name: str | None) -> Floats:
+    if name is None:
+        return np.ones(len(table))
+    numbers = read_numbers(table, name)
+    problems = numbers.problems or table.problems(
+        ~(numbers.values >= 0), name, lambda cell: f"a weight must be 0 or more, not {quote(cell)}"
+    )
+    if problems:
+        raise InputError(problems)
+    return numbers.values
+
+
+def _check_size(weights: Floats) -> None:
+    """Bags hold rows out, so a weight cannot stand in for the rows that it sums up."""
+    if len(weights) < FEWEST_ROWS:
+        raise ClearsumError(
+            f"training needs {FEWEST_ROWS} or more usable rows, whatever their weights, and there "
+            f"are {len(weights)}"
+        )
+    shares = weights / weights.max()
+    if (effective := shares.sum() ** 2 / np.square(shares).sum()) < FEWEST_ROWS / 2:
+        raise ClearsumError(
+            f"the weights are so uneven that the data counts for only {effective:.0f} rows"
+        )
+
+
+def _check_display_names(names: list[str]) -> None:
+    known = set(names)
+    for name in names:
+        first, *rest = name.split(PAIR_JOINER)
+        if first in known and PAIR_JOINER.join(rest) in known:
+            raise ClearsumError(f"the column {quote(name)} is named like a pair of two others")

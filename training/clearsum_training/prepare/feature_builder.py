@@ -1,0 +1,140 @@
+"""Turn one column into a feature, or say why it is left out."""
+
+from collections import Counter
+
+import numpy as np
+
+from clearsum.data.cells import USUALLY_MISSING, NameMatcher, loose_name
+from clearsum.data.levels import distinct_cells, read_level
+from clearsum.data.numbers import read_numbers
+from clearsum.data.table import Table
+from clearsum.errors import ClearsumError, InputError, quote
+from clearsum.features import LARGEST_KNOT, CategoricalFeature, Feature, NumericFeature
+from clearsum_training.options import Options
+from clearsum_training.prepare.column_kinds import column_kind, is_row_id
+from clearsum_training.prepare.knots import choose_knots
+
+MOST_LEVELS = 250
+MOST_PAIR_LEVELS = 32
+MOST_SPECIAL_CODES = 16
+
+
+class LeftOut(Exception):
+    """The column cannot be a feature. The message says why."""
+
+
+def build_feature(table: Table, name: str, options: Options, notes: list[str]) -> Feature:
+    """Column names in `options` must be spelled as in the table. Remarks are added to `notes`."""
+    if len(options.special.get(name, ())) > MOST_SPECIAL_CODES:
+        raise ClearsumError(f"{quote(name)} has over {MOST_SPECIAL_CODES} special codes")
+    kind = column_kind(table, name)
+    if name in options.numeric or (kind == "numbers" and name not in options.categorical):
+        return _numeric(table, name, options, notes)
+    if name in options.categorical or kind == "levels":
+        return _categorical(table, name, options, notes)
+    if kind == "dates":
+        raise LeftOut("it holds dates; derive a number, such as an age in days")
+    raise LeftOut(f"it holds values of type {table.column(name).type}")
+
+
+def _numeric(table: Table, name: str, options: Options, notes: list[str]) -> NumericFeature:
+    numbers = read_numbers(table, name, booleans=True)
+    if numbers.problems:
+        is_units_row = numbers.bad[0] and numbers.bad.sum() == 1
+        raise InputError(
+            numbers.problems,
+            ("If this row holds units, delete it. " if is_units_row else "")
+            + f"Correct the cells, or pass --categorical {quote(name)} or --ignore {quote(name)}.",
+        )
+    values = numbers.values + 0.0  # Makes -0.0 into 0.0.
+    present = values[~np.isnan(values)]
+    if len(present) == 0:
+        raise LeftOut("every value is missing")
+    if len(present) == len(values) and np.ptp(present) == 0:
+        raise LeftOut("it is constant")
+    if name not in options.numeric and is_row_id(name, values):
+        raise LeftOut("it looks like a row id (--numeric keeps it)")
+    if np.abs(present).max() > LARGEST_KNOT:
+        raise ClearsumError(f"{quote(name)} holds numbers too large to work with")
+
+    special = []
+    for code in sorted({_special_number(name, text) for text in options.special.get(name, ())}):
+        special.append(code)
+        if not (present == code).any():
+            notes.append(f"{quote(name)} never holds its special code {code:g}")
+    ordinary = present[~np.isin(present, special)]
+    if len(ordinary) == 0:
+        raise ClearsumError(f"{quote(name)} holds only special codes; pass --categorical instead")
+    knots, pair_knots = choose_knots(ordinary)
+    return NumericFeature(
+        name=name,
+        kind="boolean" if knots.tolist() == [0, 1] else "numeric",
+        knots=tuple(knots.tolist()),
+        pair_knots=tuple(pair_knots.tolist()),
+        special=tuple(special),
+        missing_seen=len(present) < len(values),
+    )
+
+
+def _special_number(name: str, text: str) -> float:
+    try:
+        if abs(code := float(text)) <= LARGEST_KNOT:
+            return code + 0.0
+    except ValueError:
+        pass
+    raise ClearsumError(f"the special code {quote(text)} of {quote(name)} is not a number")
+
+
+def _categorical(table: Table, name: str, options: Options, notes: list[str]) -> CategoricalFeature:
+    counts, has_missing = _count_levels(table, name, notes)
+    if not counts:
+        raise LeftOut("every value is missing")
+    if len(counts) == 1 and not has_missing:
+        raise LeftOut("it is constant")
+
+    matcher = NameMatcher(list(counts))
+    special = set()
+    for text in options.special.get(name, ()):
+        if not (found := matcher.candidates(text)):
+            raise ClearsumError(f"{quote(name)} never holds its special code {quote(text)}")
+        special.update(found)
+    # Special codes come first, so that they keep a slot of their own in pairs too.
+    ranked = sorted(counts, key=lambda level: (level not in special, -counts[level], level))
+    common = [each for each in ranked if counts[each] >= options.min_level_rows or each in special]
+    mostly_distinct = len(counts) > counts.total() / 2 and len(counts) > MOST_PAIR_LEVELS / 2
+    if mostly_distinct and name not in options.categorical:
+        raise LeftOut("it looks like an id or free text (--categorical keeps it)")
+    levels = common[:MOST_LEVELS]
+    if not levels and not has_missing:
+        raise LeftOut(f"no level has {options.min_level_rows} rows (see min_level_rows)")
+
+    spellings = Counter(map(loose_name, counts))
+    if alike := [level for level in ranked if spellings[loose_name(level)] > 1]:
+        shown = ", ".join(map(quote, sorted(alike, key=loose_name)[:4]))
+        notes.append(f"{quote(name)} has levels that are spelled alike, and kept apart: {shown}")
+    return CategoricalFeature(
+        name=name,
+        levels=tuple(levels),
+        rare=tuple(sorted(ranked[len(levels) :])),
+        pair_levels=min(len(levels), MOST_PAIR_LEVELS),
+        special=tuple(sorted(special)),
+        missing_seen=has_missing,
+    )
+
+
+def _count_levels(table: Table, name: str, notes: list[str]) -> tuple[Counter[str], bool]:
+    """Return the rows of each level, and whether any value is missing."""
+    cells, places = distinct_cells(table, name)
+    counts: Counter[str] = Counter()
+    has_blanks = False
+    for cell, rows in zip(cells, np.bincount(places).tolist(), strict=True):
+        if (level := read_level(cell)) is None:
+            has_blanks = True
+        else:
+            counts[level] += rows
+    # Beside blanks, a word such as NA must mean something else, and stays a level.
+    markers = [] if has_blanks else [each for each in counts if each.casefold() in USUALLY_MISSING]
+    for marker in markers:
+        del counts[marker]
+        notes.append(f"{quote(name)}: read {quote(marker)} as missing")
+    return counts, has_blanks or bool(markers)
