@@ -1,0 +1,34 @@
+"""Arguments and checks that several subcommands share."""
+
+import argparse
+from importlib.util import find_spec
+
+from clearsum.errors import ClearsumError
+
+EXTRAS = {"train": ("torch", "numba", "yaml"), "serve": ("bentoml", "prometheus_client")}
+
+
+def require_extras(*extras: str) -> None:
+    if absent := [extra for extra in extras if not all(map(find_spec, EXTRAS[extra]))]:
+        names = ",".join(absent)
+        raise ClearsumError(
+            f"this command needs the extra clearsum[{names}]; in a clone, run: "
+            f'pip install ".[{names}]"'
+        )
+
+
+def positive_integer(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number, 1 or more, not {text!r}")
+    return int(text)
+
+
+def add_file_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading a CSV file")
+    group.add_argument("--encoding", metavar="NAME", help="such as cp1252 (default: utf-8)")
+    group.add_argument(
+        "--decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help="the decimal mark, . or , (default: detected); giving it allows thousands separators",
+    )

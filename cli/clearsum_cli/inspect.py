@@ -1,0 +1,24 @@
+"""Show what a model file holds."""
+
+import argparse
+import json
+from pathlib import Path
+
+from clearsum_cli.summary import summarise
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    parser.add_argument("--json", action="store_true", help="print everything, for programs")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from clearsum.model import load
+
+    description = load(arguments.model).describe()
+    if arguments.json:
+        print(json.dumps(description, indent=2))
+        return
+    print(summarise(description))
+    if notes := description["training"]["notes"]:
+        print("\nNotes from training:", *notes, sep="\n  ")

@@ -1,0 +1,51 @@
+"""Parse the command line, run a subcommand, and turn errors into an exit status."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from clearsum.errors import ClearsumError
+from clearsum_cli import demo, inspect, score, serve, train
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+COMMANDS = {"demo": demo, "train": train, "score": score, "serve": serve, "inspect": inspect}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="clearsum",
+        description="Fit, score and serve sparse additive models that explain every prediction.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"clearsum {version('clearsum')}")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        text = command.__doc__
+        command.add_arguments(
+            subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
+        )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    # Unwinding, unlike dying at once, removes temporary files and stops child processes.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status: int | None = COMMANDS[arguments.command].run(arguments)
+        sys.stdout.flush()
+    except ClearsumError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return status or 0

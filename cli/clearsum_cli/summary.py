@@ -1,0 +1,51 @@
+"""Describe a model for people."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+METRIC_NAMES = {"auc": "AUC", "log_loss": "log loss", "rmse": "RMSE", "r2": "R²"}
+ORDER_NAMES = {1: "main effect", 2: "pair"}
+
+
+def printable(name: object) -> str:
+    """Keep control characters in users' text away from the terminal."""
+    return str(name) if str(name).isprintable() else repr(name)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def describe_task(task: str, target: str, labels: Sequence[object]) -> str:
+    text = f"Task: {task}, predicting {printable(target)}"
+    if task == "binary":
+        return f"{text}; the positive class is {printable(labels[-1])}"
+    return f"{text} among {len(labels)} classes" if labels else text
+
+
+def summarise(model: dict[str, Any], most_components: int | None = None) -> str:
+    """`model` is what `Model.describe` returns."""
+    components, training = model["components"], model["training"]
+    orders = Counter(ORDER_NAMES.get(len(each["features"]), "joint lattice") for each in components)
+    kinds = ", ".join(count(number, kind) for kind, number in orders.items())
+    held_out = training["held_out"]
+    metrics = [
+        f"{name} {held_out[key]:.5g}" for key, name in METRIC_NAMES.items() if key in held_out
+    ]
+    lines = [
+        describe_task(model["task"], model["target"], model["labels"]),
+        f"Components: {len(components)} ({kinds}); hierarchy: {model['hierarchy']}",
+        f"Features used: {len(model['features'])} of {training['features']}",
+        f"Held out: {', '.join(metrics)} (on {training['held_out_rows']:,} of "
+        f"{count(training['rows'], 'row')}, which selection never saw)",
+        f"Model id: {model['id']}",
+        "",
+        "Mean |contribution|  Component",
+    ]
+    ranked = sorted(components, key=lambda each: -each["importance"])
+    shown = ranked[:most_components]
+    lines += [f"{each['importance']:>19.4g}  {printable(each['name'])}" for each in shown]
+    if len(shown) < len(ranked):
+        lines.append(f"{'':>19}  and {len(ranked) - len(shown)} more; clearsum inspect lists all")
+    return "\n".join(lines)

@@ -1,0 +1,100 @@
+"""Fit a model to a CSV or Parquet file, and export it."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from clearsum_cli.arguments import add_file_options, positive_integer, require_extras
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", type=Path, metavar="DATA")
+    parser.add_argument("--target", metavar="COL", help="the column to predict")
+    parser.add_argument("--out", type=Path, required=True, metavar="MODEL.onnx")
+    parser.add_argument("--config", type=Path, metavar="FILE.yaml", help="flags override it")
+
+    data = parser.add_argument_group("the data")
+    tasks = ["binary", "multiclass", "regression"]
+    data.add_argument("--task", choices=tasks, help="default: inferred from the target")
+    data.add_argument("--positive", metavar="LABEL", help="default: the last in sorted order")
+    data.add_argument("--weight", metavar="COL", help="a column of row weights")
+    for flag, text in (
+        ("--ignore", "leave a column out"),
+        ("--categorical", "read a column as levels"),
+        ("--numeric", "read a column as numbers"),
+    ):
+        data.add_argument(flag, action="append", metavar="COL", help=f"{text}; may be repeated")
+    data.add_argument(
+        "--special",
+        action="append",
+        type=_special_codes,
+        metavar="COL=V1,V2",
+        help="codes that are not amounts, such as -9; may be repeated",
+    )
+    add_file_options(parser)
+
+    model = parser.add_argument_group("the model")
+    model.add_argument("--hierarchy", choices=["strong", "weak", "none"], help="default: strong")
+    model.add_argument(
+        "--max-components", type=positive_integer, metavar="K", help="default: the fit chooses"
+    )
+    model.add_argument("--penalty", type=float, metavar="LAMBDA", help="set the size by λ instead")
+
+    running = parser.add_argument_group("the run")
+    running.add_argument("--device", choices=["auto", "cpu", "cuda"], help="default: auto")
+    running.add_argument("--threads", type=positive_integer, metavar="N", help="default: all cores")
+    running.add_argument("--seed", type=int, metavar="N", help="default: 0")
+
+
+def _special_codes(text: str) -> tuple[str, list[str]]:
+    name, _, codes = text.rpartition("=")
+    if not name or not codes:
+        raise argparse.ArgumentTypeError(f"expected COL=V1,V2, not {text!r}")
+    return name, [code.strip() for code in codes.split(",")]
+
+
+def run(arguments: argparse.Namespace) -> None:
+    require_extras("train")
+    from clearsum_training.options import Options, read_config
+
+    values = read_config(arguments.config) if arguments.config else {}
+    flags = {name: getattr(arguments, name, None) for name in Options.model_fields}
+    if arguments.special:
+        by_column: dict[str, list[str]] = {}
+        for name, codes in arguments.special:
+            by_column.setdefault(name, []).extend(codes)
+        configured = values.get("special")
+        flags["special"] = (configured if isinstance(configured, dict) else {}) | by_column
+    values |= {name: value for name, value in flags.items() if value is not None}
+    train_file(arguments.data, arguments.out, values)
+
+
+def train_file(data: Path, out: Path, values: dict[str, Any]) -> None:
+    from clearsum.data.reading import FileOptions, read_file
+    from clearsum.data.writing import check_destination
+    from clearsum.errors import ClearsumError
+    from clearsum.model import load
+    from clearsum_cli.summary import describe_task, summarise
+    from clearsum_training.options import make_options
+    from clearsum_training.prepare.dataset import prepare
+
+    options = make_options(values)
+    if out.suffix != ".onnx":
+        raise ClearsumError(f"cannot write {out}: a model's name must end in .onnx")
+    check_destination(out, data)
+    dataset = prepare(read_file(data, FileOptions(options.encoding, options.decimal)), options)
+    task = describe_task(dataset.target.task, dataset.options.target, dataset.target.labels)
+    print(task + ("" if options.task else " (inferred; --task overrides)"), file=sys.stderr)
+    for note in dataset.notes:
+        print(f"note: {note}", file=sys.stderr)
+
+    # Only now, since torch takes seconds to import and bad input should fail sooner.
+    from clearsum_training.export import export
+    from clearsum_training.training import train
+
+    trained = train(dataset, show_progress=True)
+    for note in trained.metadata.training.notes[len(dataset.notes) :]:
+        print(f"warning: {note}", file=sys.stderr)
+    export(trained, out)
+    print(f"Wrote {out}\n{summarise(load(out).describe(), most_components=10)}")

@@ -1,0 +1,58 @@
+"""The one place where errors become HTTP replies."""
+
+import logging
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from typing import Any
+
+from pydantic import ValidationError
+
+from clearsum.errors import InputError
+
+MOST_DETAILS = 100
+
+logger = logging.getLogger("bentoml.clearsum")
+
+
+@dataclass
+class Failure(Exception):
+    status: HTTPStatus
+    code: str
+    message: str
+    details: list[dict[str, Any]] = field(default_factory=list)
+
+    def body(self) -> dict[str, Any]:
+        details = self.details[:MOST_DETAILS]
+        return {"error": {"code": self.code, "message": self.message, "details": details}}
+
+
+def as_failure(error: Exception) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, InputError):
+        details = [_detail(each.row, each.column, each.cause) for each in error.problems]
+        return _invalid("invalid_record", details)
+    if isinstance(error, ValidationError):
+        problems = error.errors(include_input=False)
+        if problems[0]["type"] == "json_invalid":
+            return Failure(HTTPStatus.BAD_REQUEST, "invalid_json", problems[0]["msg"])
+        return _invalid("invalid_request", [_locate(each["loc"], each["msg"]) for each in problems])
+    logger.error("a request failed", exc_info=error)
+    return Failure(HTTPStatus.INTERNAL_SERVER_ERROR, "internal_error", "see the server's log")
+
+
+def _detail(record: int | None, name: str | None, problem: str) -> dict[str, Any]:
+    return {"record": record, "field": name, "problem": problem}
+
+
+def _locate(path: tuple[int | str, ...], problem: str) -> dict[str, Any]:
+    record = next((step for step in path if isinstance(step, int)), None)
+    return _detail(record, str(path[0]) if path else None, problem)
+
+
+def _invalid(code: str, details: list[dict[str, Any]]) -> Failure:
+    first = details[0]
+    where = [f"{key} {first[key]!r}" for key in ("record", "field") if first[key] is not None]
+    more = f" (and {len(details) - 1} more)" if len(details) > 1 else ""
+    message = f"{', '.join(where) or 'body'}: {first['problem']}{more}"
+    return Failure(HTTPStatus.UNPROCESSABLE_ENTITY, code, message, details)

@@ -1,0 +1,52 @@
+"""The bodies of requests and replies."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from clearsum.format.metadata import Label
+
+MOST_RECORDS = 10_000
+
+# For a multiclass model, each number is an object keyed by label.
+Number = float | dict[str, float]
+
+
+class PredictRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    records: list[dict[str, Any]] = Field(
+        min_length=1,
+        max_length=MOST_RECORDS,
+        description="One object for each case, keyed by feature. null means missing.",
+    )
+    model: str | None = Field(None, description="Needed when several models are served")
+    references: list[str | int] | None = Field(None, description="Your own id for each record")
+    explain: bool = Field(True, description="false leaves the breakdown out of the reply")
+
+
+class ModelIdentity(BaseModel):
+    name: str
+    id: str = Field(description="SHA-256 of the model file")
+    link: str
+
+
+class Flag(BaseModel):
+    feature: str
+    kind: str = Field(description="missing, special, unseen or out_of_range")
+
+
+class Result(BaseModel):
+    decision_id: str
+    reference: str | int | None = None
+    prediction: Label
+    probability: Number | None = None
+    score: Number = Field(description="Intercept plus contributions, before the inverse link")
+    intercept: Number | None = None
+    contributions: dict[str, Number] | None = None
+    flags: list[Flag]
+
+
+class PredictReply(BaseModel):
+    model: ModelIdentity
+    results: list[Result]
