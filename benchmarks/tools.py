@@ -1,7 +1,12 @@
-"""The peers, with default settings and one thread. Each returns predictions and its size."""
+"""Clearsum and its peers, with default settings and one thread.
+
+Each tool returns a function that predicts, and one that counts its components.
+"""
 
 import json
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +19,36 @@ Fitted = tuple[Predict, Callable[[], int | None]]
 
 def _text_columns(features: pd.DataFrame) -> list[str]:
     return [name for name in features if not pd.api.types.is_numeric_dtype(features[name])]
+
+
+def train_clearsum(train: pd.DataFrame, folder: Path, **options):
+    """Go all the way from a frame to a checked file, and load it."""
+    import clearsum
+    from clearsum.data.table import as_table
+    from clearsum_training import training
+    from clearsum_training.export import export
+    from clearsum_training.options import make_options
+    from clearsum_training.prepare.dataset import prepare
+
+    settings = make_options({"target": TARGET, "device": "cpu", "threads": 1, **options})
+    export(training.train(prepare(as_table(train), settings)), folder / "model.onnx")
+    return clearsum.load(folder / "model.onnx")
+
+
+def fit_clearsum(train: pd.DataFrame, task: str, seed: int, **options) -> Fitted:
+    with tempfile.TemporaryDirectory() as folder:
+        model = train_clearsum(train, Path(folder), task=task, seed=seed, **options)
+
+    def predict(frame: pd.DataFrame) -> np.ndarray:
+        result = model.explain(frame)
+        if task == "regression":
+            return result.prediction
+        by_label = result.probability
+        if task == "binary":
+            by_label = np.column_stack([1 - by_label, by_label])
+        return by_label[:, np.argsort(model.labels)]
+
+    return predict, lambda: len(model.describe()["components"])
 
 
 def fit_ebm(train: pd.DataFrame, task: str, seed: int) -> Fitted:
@@ -76,4 +111,4 @@ def fit_lightgbm(train: pd.DataFrame, task: str, seed: int) -> Fitted:
     return lambda frame: predict(prepare(frame)), lambda: None
 
 
-TOOLS = {"ebm": fit_ebm, "t-boost": fit_tboost, "lightgbm": fit_lightgbm}
+TOOLS = {"clearsum": fit_clearsum, "ebm": fit_ebm, "t-boost": fit_tboost, "lightgbm": fit_lightgbm}

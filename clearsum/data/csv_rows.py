@@ -30,11 +30,11 @@ def read_csv(path: Path, encoding: str, decimal: DecimalMark | None) -> Iterator
         length = max(1, CELLS_IN_A_PART // len(layout.names))
         first_row = 0
         while (part := list(islice(rows, length))) or first_row == 0:
-            by_column = zip(*(cells for _, cells in part), strict=True) if part else None
+            by_column = list(zip(*(cells for _, cells in part), strict=True))
             yield Table(
                 names=layout.names,
                 columns=[
-                    pa.array(cells, pa.string()) for cells in by_column or [[]] * len(layout.names)
+                    pa.array(cells, pa.string()) for cells in by_column or [()] * len(layout.names)
                 ],
                 row_ids=first_row + np.arange(len(part)),
                 lines=np.array([line for line, _ in part], np.int64),

@@ -5,7 +5,10 @@ from importlib.util import find_spec
 
 from clearsum.errors import ClearsumError
 
-EXTRAS = {"train": ("torch", "numba", "yaml"), "serve": ("bentoml", "prometheus_client")}
+EXTRAS = {
+    "train": ("torch", "numba", "yaml", "sklearn", "tqdm"),
+    "serve": ("bentoml", "prometheus_client"),
+}
 
 
 def require_extras(*extras: str) -> None:

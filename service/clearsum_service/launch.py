@@ -4,6 +4,7 @@ import contextlib
 import os
 import socket
 import tempfile
+from typing import Any, cast
 
 from clearsum.errors import ClearsumError
 
@@ -22,7 +23,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
         os.environ.update(settings.to_environment(), BENTOML_HOME=home)
         from .app import Clearsum  # BentoML reads its environment on import.
 
-        Clearsum.serve_http(host=address, port=port)
+        cast(Any, Clearsum).serve_http(host=address, port=port)
 
 
 def _bindable_address(host: str, port: int) -> str:

@@ -49,13 +49,13 @@ class Layout:
             axes[row, : len(shape)] = [places[feature, len(shape)] for feature in component]
             strides[row, : len(shape)] = [prod(shape[axis + 1 :]) for axis in range(len(shape))]
         sloped = interpolated[axes] & (strides > 0)
-        order = np.argsort(~sloped, axis=1, kind="stable")
+        sloped_first = np.argsort(~sloped, axis=1, kind="stable")
         return TableIndex(
             positions=torch.from_numpy(positions).to(device),
             starts=self.starts,
-            axes=np.take_along_axis(axes, order, axis=1),
-            strides=np.take_along_axis(strides, order, axis=1),
-            sloped=np.take_along_axis(sloped, order, axis=1),
+            axes=np.take_along_axis(axes, sloped_first, axis=1),
+            strides=np.take_along_axis(strides, sloped_first, axis=1),
+            sloped=np.take_along_axis(sloped, sloped_first, axis=1),
             cells=self.cells,
         )
 

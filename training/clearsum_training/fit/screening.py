@@ -15,6 +15,7 @@ from clearsum.features import Feature
 from clearsum_training.fit.refit import Fit
 from clearsum_training.fit.sample import Sample
 from clearsum_training.fit.soft_trees import slot_coordinates
+from clearsum_training.kernels.bridge import Singles
 
 PAIRS_PER_FEATURE, FEWEST_PAIRS, MOST_PAIRS = 3, 48, 200
 MOST_BASIS_VALUES = 2**25
@@ -57,7 +58,7 @@ def _pair_evidence(mains: Fit, sample: Sample) -> Tensor:
     block = max(1, PRODUCTS_AT_ONCE // (len(features) * size**2))
     for start in range(0, len(features), block):
         left, right = slice(start * size, (start + block) * size), slice(start * size, None)
-        statistic, freedom = 0.0, 0.0
+        statistic = freedom = basis.new_zeros(())
         for output in range(residual.shape[1]):
             sums, variances = [], []
             for functions, residuals in folds:
@@ -79,7 +80,7 @@ def _pair_evidence(mains: Fit, sample: Sample) -> Tensor:
     return evidence
 
 
-def _basis(feature: Feature, values: Floats, effect: Floats, size: int) -> Floats:
+def _basis(feature: Feature, values: Floats, effect: Floats, size: int) -> Singles:
     """Return [rows, size]: centred orthonormal functions of one feature, simplest first."""
     axis = feature.axis()
     slots, _ = axis.locate(values)

@@ -50,7 +50,8 @@ class SoftTrees:
 
         rows = np.zeros((layout.cells, 3), np.int64)
         values = np.zeros((layout.cells, 3), np.float32)
-        routing, owners = [], []
+        routing: list[Floats] = []
+        owners: list[int] = []
         for place, component in enumerate(layout.components):
             cells = slice(layout.starts[place], layout.starts[place] + layout.sizes[place])
             inputs = [axis_inputs(feature, len(component)) for feature in component]

@@ -69,7 +69,7 @@ def read_with_torch(tables: Tensor, index: TableIndex) -> Tensor:
         )
         for _, cells, weights in _corners(index, lanes=1)
     ]
-    return torch.cat(parts).unflatten(1, tables.shape[1:])
+    return torch.cat(parts).view(-1, *tables.shape[1:])
 
 
 def add_with_torch(values: Tensor, index: TableIndex) -> Tensor:
@@ -118,11 +118,11 @@ def _arrays(index: TableIndex) -> tuple[Singles, Ints, Ints, Ints, Bools]:
 
 
 @njit(inline="always")
-def _split(position: float, stride: int) -> tuple[int, int, float]:
+def _split(position: np.float32, stride: np.int64) -> tuple[np.int64, np.int64, np.float32]:
     """Return the offset of a position's slot, the step to the next slot, and the fraction."""
     slot = np.int32(position)
     fraction = position - np.float32(slot)
-    return slot * stride, stride if fraction > 0 else 0, fraction
+    return stride * slot, stride if fraction > 0 else np.int64(0), fraction
 
 
 @njit(parallel=True, cache=True)

@@ -1,0 +1,19 @@
+# Any image with Python 3.11 or later will do. docs/service.md describes the one for CUDA.
+ARG BASE=python:3.12-slim
+
+FROM ${BASE} AS build
+COPY . /source
+RUN python3 -m venv /opt/clearsum && /opt/clearsum/bin/pip install --no-cache-dir "/source[serve]"
+
+FROM ${BASE}
+RUN useradd --create-home --uid 10001 clearsum
+COPY --from=build /opt/clearsum /opt/clearsum
+COPY exported_models /models
+ENV PATH=/opt/clearsum/bin:$PATH
+USER clearsum
+WORKDIR /home/clearsum
+EXPOSE 3000
+HEALTHCHECK CMD ["python3", "-c", "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:3000/readyz')"]
+ENTRYPOINT ["clearsum"]
+# Inside the container, so that a published port reaches it.
+CMD ["serve", "/models", "--host", "0.0.0.0"]

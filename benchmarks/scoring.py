@@ -1,0 +1,62 @@
+"""Time scoring with contributions beside EBM's `eval_terms`, on one core, from the same frame.
+
+python benchmarks/scoring.py DATA_FOLDER --peers PYTHON_WITH_THE_PEERS
+"""
+
+import argparse
+import subprocess
+import tempfile
+import timeit
+from pathlib import Path
+
+import pandas as pd
+from datasets import TARGET, split
+
+COMPONENTS = 50
+ROWS = 100_000
+
+
+def rows_per_second(score, train: pd.DataFrame) -> float:
+    rows = train.drop(columns=TARGET).sample(ROWS, replace=True, random_state=0)
+    return ROWS / min(timeit.repeat(lambda: score(rows), number=1, repeat=15))
+
+
+def time_ebm(train: pd.DataFrame) -> float:
+    from interpret.glassbox import ExplainableBoostingClassifier
+
+    # A short fit gives tables of the usual size, which is all that scoring time depends on.
+    quick = {"max_rounds": 20, "smoothing_rounds": 0, "interaction_smoothing_rounds": 0}
+    pairs = COMPONENTS - (train.shape[1] - 1)
+    model = ExplainableBoostingClassifier(interactions=pairs, outer_bags=1, n_jobs=1, **quick)
+    return rows_per_second(model.fit(train.drop(columns=TARGET), train[TARGET]).eval_terms, train)
+
+
+def time_clearsum(train: pd.DataFrame) -> tuple[float, float]:
+    """Return rows per second in a batch, and seconds for one row inside ONNX Runtime."""
+    from tools import train_clearsum
+
+    with tempfile.TemporaryDirectory() as folder:
+        model = train_clearsum(train, Path(folder), max_components=COMPONENTS, penalty=0)
+    assert len(model.describe()["components"]) == COMPONENTS
+    session, inputs = model._session._session, {"features": model._encode(train[:1])}
+    one_row = min(timeit.repeat(lambda: session.run(None, inputs), number=1000, repeat=5)) / 1000
+    return rows_per_second(model.explain, train), one_row
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--peers", metavar="PYTHON")
+    parser.add_argument("--ebm-only", metavar="SET", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.ebm_only:
+        print(time_ebm(split(arguments.data, arguments.ebm_only)[0]))
+        raise SystemExit
+    print("| Table | One row | Batch, rows/s | EBM, rows/s | Ratio |\n|---|---|---|---|---|")
+    for name in ("magic", "adult", "heloc"):
+        ours, one_row = time_clearsum(split(arguments.data, name)[0])
+        command = [arguments.peers, "-W", "ignore", __file__, arguments.data, "--ebm-only", name]
+        theirs = float(subprocess.check_output(command))
+        print(
+            f"| {name} | {one_row * 1e6:.0f} µs | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.2f} |"
+        )

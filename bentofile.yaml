@@ -1,0 +1,25 @@
+service: "service.clearsum_service.app:Clearsum"
+description: "Predictions with their exact breakdown by component"
+include:
+  - "clearsum/"
+  - "service/"
+  - "exported_models/*.onnx"
+exclude:
+  - "__pycache__/"
+envs:
+  - name: BENTOML_DO_NOT_TRACK
+    value: "True"
+python:
+  lock_packages: false
+  # The runtime's and the `serve` extra's requirements from pyproject.toml; a test keeps them equal.
+  packages:
+    - "numpy>=2.0"
+    - "onnx>=1.17"
+    - "onnxruntime-gpu>=1.30; (sys_platform == 'linux' and platform_machine == 'x86_64') or (sys_platform == 'win32' and platform_machine == 'AMD64')"
+    - "onnxruntime>=1.30; (sys_platform != 'linux' or platform_machine != 'x86_64') and (sys_platform != 'win32' or platform_machine != 'AMD64')"
+    - "pyarrow>=18"
+    - "pydantic>=2.9"
+    - "bentoml>=1.4.40,<1.5"
+    - "prometheus-client>=0.20"
+    - "httptools>=0.6"
+    - "uvloop>=0.19; sys_platform != 'win32'"

@@ -1,0 +1,107 @@
+"""The same table, saved as people save it, gives the same data or a message with the cause."""
+
+import numpy as np
+import pytest
+
+from clearsum import ClearsumError
+from clearsum.data import csv_rows
+from clearsum.data.reading import FileOptions, read_file
+from clearsum_training.options import make_options
+from clearsum_training.prepare.dataset import prepare
+from support import TASK_OPTIONS
+
+
+def each_line(change):
+    return lambda rows: "".join(change(line) + "\n" for line in plain(rows).splitlines())
+
+
+def plain(rows, **style):
+    return rows.to_csv(index=False, lineterminator="\n", **style)
+
+
+def with_missing_numbers(marker):
+    return lambda rows: plain(rows.assign(income=rows.income.astype(object).fillna(marker)))
+
+
+FORMS = {
+    "semicolons": lambda rows: plain(rows, sep=";"),
+    "tabs": lambda rows: plain(rows, sep="\t"),
+    "decimal commas": lambda rows: plain(rows, sep=";", decimal=","),
+    "quoted decimal commas": lambda rows: plain(rows, decimal=","),
+    "all quoted": lambda rows: plain(rows, quoting=1),
+    "byte-order mark": lambda rows: "\ufeff" + plain(rows),
+    "CRLF": each_line(lambda line: line + "\r"),
+    "spaces": each_line(lambda line: " " + line.replace(",", " , ")),
+    "empty rows": each_line(lambda line: f"\n{line}\n,,,,,,,"),
+    "title": lambda rows: "Loan book, March\n\n" + plain(rows),
+    "padded title": lambda rows: "Loan book,,,,,,,\n,,,,,,,\n" + plain(rows),
+    "trailing separator": each_line(lambda line: line + ","),
+    "upper-case booleans": lambda rows: plain(rows).replace("True", "TRUE"),
+    **{f"missing as {each}": with_missing_numbers(each) for each in ("NA", "n/a", "?", "NULL")},
+}
+
+
+def read(tmp_path, content, **file_options):
+    path = tmp_path / "data.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    table = read_file(path, FileOptions(**file_options))
+    return prepare(table, make_options(TASK_OPTIONS["regression"]))
+
+
+def assert_same(first, second):
+    assert first.features == second.features
+    np.testing.assert_array_equal(first.values, second.values)
+    np.testing.assert_array_equal(first.target.values, second.target.values)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_forms(tmp_path, frame, form, monkeypatch):
+    clean = read(tmp_path, plain(frame))
+    monkeypatch.setattr(csv_rows, "CELLS_IN_A_PART", 1000)
+    assert_same(read(tmp_path, FORMS[form](frame)), clean)
+
+
+def test_parquet_equals_csv(tmp_path, frame):
+    frame.astype({"region": "category"}).to_parquet(tmp_path / "data.parquet")
+    table = read_file(tmp_path / "data.parquet", FileOptions())
+    assert_same(
+        prepare(table, make_options(TASK_OPTIONS["regression"])), read(tmp_path, plain(frame))
+    )
+
+
+def with_line(place, line):
+    def save(rows):
+        lines = plain(rows).splitlines()
+        lines.insert(place, line)
+        return "\n".join(lines)
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("save", "message"),
+    [
+        (lambda rows: "", "it is empty"),
+        (lambda rows: plain(rows[:0]), "there are 0"),
+        (lambda rows: plain(rows, header=False), "needs a header"),
+        (lambda rows: plain(rows).encode("utf-16"), "--encoding"),
+        (lambda rows: plain(rows).replace("north", "Nörd").encode("cp1252"), "--encoding"),
+        (lambda rows: plain(rows).replace("debt", "income", 1), "more than one column"),
+        (with_line(1, "EUR,EUR,months,,,,,1"), "holds units"),
+        (with_line(10**6, "Total,1,2,,,,,3"), "row of totals"),
+        (with_line(7, "1,2,3"), "line 8 has 3 fields"),
+        (with_line(7, '1,2,3,"north,True,yes,low,1'), "line 8.*quote"),
+        (with_line(7, '"1,200",2,3,north,True,yes,low,1'), "line 8.*thousands.*--decimal"),
+    ],
+)
+def test_ambiguous_files_name_the_cause(tmp_path, frame, save, message):
+    with pytest.raises(ClearsumError, match=message):
+        read(tmp_path, save(frame))
+
+
+def test_options_settle_an_ambiguous_file(tmp_path, frame):
+    rows = frame.assign(debt=(frame.debt * 10_000).round(1))
+    grouped = rows.assign(debt=rows.debt.map("{:,}".format))
+    clean = read(tmp_path, plain(rows))
+    assert_same(read(tmp_path, plain(grouped), decimal="."), clean)
+    assert_same(read(tmp_path, plain(rows).encode("utf-16"), encoding="utf-16"), clean)

@@ -1,0 +1,149 @@
+"""A real server process, over HTTP."""
+
+import math
+import subprocess
+import sys
+
+import bentoml
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+import clearsum
+from clearsum_cli.loans import EXAMPLE
+from clearsum_service.schemas import PredictReply
+from support import ROOT, as_records, free_port, server
+
+
+@pytest.fixture
+def records(frame):
+    return as_records(frame[:3])
+
+
+def test_a_binary_reply(client, records, model_folder):
+    body = {"model": "binary", "records": records, "references": ["a", 7, "c"]}
+    reply = client.post("/predict", json=body).json()
+    PredictReply.model_validate(reply)
+    model_id = clearsum.load(model_folder / "binary.onnx").id
+    assert reply["model"] == {"name": "binary", "id": model_id, "link": "logit"}
+    assert [each["reference"] for each in reply["results"]] == ["a", 7, "c"]
+    assert len({each["decision_id"] for each in reply["results"]}) == 3
+    for result in reply["results"]:
+        total = result["intercept"] + sum(result["contributions"].values())
+        assert total == pytest.approx(result["score"], abs=1e-12)
+        assert result["probability"] == pytest.approx(1 / (1 + math.exp(-result["score"])))
+        assert result["prediction"] == ("yes" if result["probability"] > 0.5 else "No")
+
+
+def test_a_multiclass_reply_is_keyed_by_label(client, records):
+    result = client.post("/predict", json={"model": "multiclass", "records": records}).json()[
+        "results"
+    ][0]
+    for numbers in (result["score"], result["intercept"], *result["contributions"].values()):
+        assert list(numbers) == ["low", "Mid", "top"]
+    assert sum(result["probability"].values()) == pytest.approx(1)
+    assert result["prediction"] == max(result["probability"], key=result["probability"].get)
+
+
+def test_the_breakdown_can_be_left_out(client, records):
+    body = {"model": "regression", "records": records * 100, "explain": False}
+    results = client.post("/predict", json=body).json()["results"]
+    assert len(results) == 300
+    assert set(results[0]) == {"decision_id", "prediction", "score", "flags"}
+
+
+def test_bentomls_own_client(client, records):
+    direct = client.post("/predict", json={"model": "binary", "records": records}).json()
+    with bentoml.SyncHTTPClient(str(client.base_url)) as other:
+        reply = other.predict(records=records, model="binary")
+    assert [each["contributions"] for each in reply["results"]] == [
+        each["contributions"] for each in direct["results"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "code"),
+    [
+        ("{", 400, "invalid_json"),
+        ("", 400, "invalid_json"),
+        ("[" * 5000, 400, "invalid_json"),
+        ("[]", 422, "invalid_request"),
+        ('{"records": []}', 422, "invalid_request"),
+        ('{"records": [1]}', 422, "invalid_request"),
+        ('{"records": [{}], "explian": false}', 422, "invalid_request"),
+        ('{"records": [{}], "model": "binary", "references": []}', 422, "invalid_request"),
+        ('{"records": [{}]}', 422, "model_required"),
+        ('{"records": [{}], "model": "other"}', 404, "unknown_model"),
+        ('{"records": [{}], "model": "binary"}', 422, "invalid_record"),
+        pytest.param(" " * 2**24 + "{}", 413, "body_too_large", id="too large"),
+    ],
+)
+def test_errors_have_one_shape(client, body, status, code):
+    reply = client.post("/predict", content=body)
+    assert (reply.status_code, reply.json()["error"]["code"]) == (status, code)
+    assert set(reply.json()["error"]) == {"code", "message", "details"}
+
+
+def test_wrong_routes_and_methods(client):
+    assert client.get("/predict").json()["error"]["code"] == "wrong_method"
+    assert client.get("/nowhere").json()["error"]["code"] == "not_found"
+    assert client.get("/models/other").status_code == 404
+
+
+def test_metadata_and_health(client, model_folder):
+    names = [each["name"] for each in client.get("/models").json()["models"]]
+    assert names == ["binary", "multiclass", "regression"]
+    assert (
+        client.get("/models/binary").json()
+        == clearsum.load(model_folder / "binary.onnx").describe()
+    )
+    assert client.get("/livez").status_code == client.get("/readyz").status_code == 200
+    assert "/predict" in client.get("/docs.json").json()["paths"]
+    assert "http" not in client.get("/").text
+
+
+def test_metrics_count_across_workers_with_bounded_labels(client, records):
+    def predictions():
+        families = text_string_to_metric_families(client.get("/metrics").text)
+        return sum(
+            sample.value
+            for family in families
+            for sample in family.samples
+            if sample.name == "clearsum_predictions_total"
+        )
+
+    before = predictions()
+    for _ in range(10):  # A new connection each time, for either worker to accept.
+        client.post(
+            "/predict",
+            json={"model": "binary", "records": records},
+            headers={"Connection": "close"},
+        )
+    client.get("/secret-path")
+    assert predictions() == before + 30
+    assert "secret-path" not in client.get("/metrics").text
+
+
+def test_bentoml_serve_works_from_the_repositorys_root():
+    with server(module="bentoml", folder=ROOT) as running:
+        reply = running.post("/predict", json={"records": [EXAMPLE]}).json()
+    assert reply["model"]["name"] == "loans"
+    assert reply["results"][0]["prediction"] == "default"
+
+
+def test_the_service_switches_bentomls_usage_reports_off():
+    code = (
+        "import os; os.environ.pop('BENTOML_DO_NOT_TRACK')\n"
+        "from bentoml._internal.utils.analytics.usage_stats import do_not_track\n"
+        "before = do_not_track(); import clearsum_service.app as app, sys\n"
+        "print(before, do_not_track(), 'torch' in sys.modules, app.Clearsum.config['http']['host'])"
+    )
+    output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert output.split() == ["False", "True", "False", "127.0.0.1"]
+
+
+def test_serve_refuses_a_bad_model_and_a_taken_port(cli, client, tmp_path, model_folder):
+    (tmp_path / "bad.onnx").write_text("not a model")
+    status, _, error = cli("serve", tmp_path, "--port", free_port())
+    assert (status, "bad.onnx" in error) == (2, True)
+    status, _, error = cli("serve", model_folder, "--port", client.base_url.port)
+    assert (status, "cannot listen" in error) == (2, True)

@@ -1,0 +1,179 @@
+"""Data, models and servers that several test files need."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pandas as pd
+
+import clearsum
+from clearsum.additive import AdditiveModel
+from clearsum.data.table import as_table
+from clearsum.features import CategoricalFeature, NumericFeature
+from clearsum.format.metadata import LINKS, ComponentInfo, Metadata, TrainingSummary
+from clearsum_training.export import export
+from clearsum_training.options import make_options
+from clearsum_training.prepare.dataset import prepare
+from clearsum_training.training import train
+
+ROOT = Path(__file__).parent.parent
+TARGETS = {"binary": "approved", "multiclass": "grade", "regression": "amount"}
+TASK_OPTIONS = {
+    task: {
+        "target": target,
+        "ignore": [other for other in TARGETS.values() if other != target],
+        "special": {"months": [-9, -7]},
+    }
+    for task, target in TARGETS.items()
+}
+
+
+def mixed_frame(rows, seed=0):
+    """Numbers, codes, levels, a boolean and gaps, all of which matter to three targets."""
+    random = np.random.default_rng(seed)
+    income, debt = random.normal(size=(2, rows)).round(3)
+    months = np.where(
+        random.random(rows) < 0.3, random.choice([-9, -7], rows), random.integers(0, 60, rows)
+    )
+    region = random.choice(["north", "south", "east"], rows).astype(object)
+    owner = random.random(rows) < 0.4
+    income_gone, debt_gone, region_gone = random.random((3, rows)) < 0.1
+    signal = (
+        np.where(income_gone, 1.5, income)
+        + np.where(income_gone | debt_gone, 2.0 * (income_gone & debt_gone), 1.5 * income * debt)
+        + np.select([months == -9, months == -7], [2.0, -2.0], months / 30 - 1)
+        + np.where(region_gone, -1.5, 1.5 * (region == "north"))
+        + 1.5 * owner
+    )
+    noisy = signal + random.normal(0, 0.5, rows)
+    return pd.DataFrame(
+        {
+            "income": np.where(income_gone, np.nan, income),
+            "debt": np.where(debt_gone, np.nan, debt),
+            "months": months,
+            "region": np.where(region_gone, None, region),
+            "owner": owner,
+            "approved": np.where(noisy > 1, "yes", "No"),
+            "grade": np.array(["low", "Mid", "top"])[np.digitize(noisy, [0, 2])],
+            "amount": noisy.round(4),
+        }
+    )
+
+
+def as_records(frame):
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def prepared(frame, **options):
+    return prepare(as_table(frame), make_options({"target": "y", "threads": 1, **options}))
+
+
+def trained(frame, **options):
+    return train(prepared(frame, **options))
+
+
+def train_to(path, frame, **options):
+    export(trained(frame, **options), path)
+    return clearsum.load(path)
+
+
+def component_names(result):
+    return [component.name for component in result.metadata.components]
+
+
+def random_feature(random, name):
+    if random.random() < 0.3:
+        levels = tuple(f"level {each}" for each in range(random.integers(1, 40)))
+        rare = ("rare",) * random.integers(2)
+        own = int(random.integers(len(levels) + 1))
+        return CategoricalFeature(name=name, levels=levels, rare=rare, pair_levels=own)
+    # From evenly spread to crowded into one corner, at any scale.
+    draws = random.normal(size=random.choice([1, 2, 5, 60, 250])) ** random.choice([1, 3, 9])
+    knots = np.unique(draws * 10.0 ** random.integers(-30, 30) + random.choice([0, 1e6]))
+    codes = [code for code in (-9.0, 0.0, float(knots.mean())) if code not in knots]
+    chosen = np.sort(random.choice(knots, min(len(knots), random.integers(1, 9)), replace=False))
+    return NumericFeature(
+        name=name,
+        knots=tuple(knots.tolist()),
+        pair_knots=tuple(chosen.tolist()),
+        special=tuple(sorted(set(codes[: random.integers(4)]))),
+    )
+
+
+def random_model(random, outputs=1, features=4, pairs=3):
+    made = tuple(random_feature(random, f"x{each}") for each in range(features))
+    every_pair = [(a, b) for a in range(features) for b in range(a + 1, features)]
+    chosen = sorted(every_pair[each] for each in random.permutation(len(every_pair))[:pairs])
+    components = (*((each,) for each in range(features)), *chosen)
+    tables = tuple(
+        random.normal(size=[*(made[index].axis(len(each)).size for index in each), outputs])
+        for each in components
+    )
+    return AdditiveModel(made, components, tables, random.normal(size=outputs))
+
+
+def metadata_for(model, hierarchy="strong"):
+    outputs = len(model.intercept)
+    task = "regression" if outputs == 1 else "multiclass"
+    names = [tuple(model.features[index].name for index in each) for each in model.components]
+    return Metadata(
+        task=task,
+        link=LINKS[task],
+        hierarchy=hierarchy,
+        target="y",
+        labels=tuple(range(outputs)) if outputs > 1 else (),
+        unseen="average",
+        features=model.features,
+        shares={each.name: (1 / each.axis().size,) * each.axis().size for each in model.features},
+        components=[
+            ComponentInfo(name=" & ".join(each), features=each, importance=1) for each in names
+        ],
+        training=TrainingSummary(
+            rows=0, features=0, held_out_rows=0, held_out={}, path=(), notes=(), options={}
+        ),
+    )
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@contextmanager
+def server(*arguments, module="clearsum_cli", folder=None):
+    """Start a real server on loopback, and yield a client for it."""
+    port = free_port()
+    command = [sys.executable, "-m", module, "serve", *map(str, arguments), f"--port={port}"]
+    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile("w+") as log:
+        environment = {**os.environ, "BENTOML_HOME": home}
+        process = subprocess.Popen(
+            command, stdout=log, stderr=log, cwd=folder or home, env=environment
+        )
+        try:
+            with httpx.Client(
+                base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60
+            ) as client:
+                _wait_until_ready(client, process, log)
+                yield client
+        finally:
+            process.terminate()
+            process.wait(60)
+
+
+def _wait_until_ready(client, process, log):
+    deadline = time.monotonic() + 120
+    while process.poll() is None and time.monotonic() < deadline:
+        try:
+            if client.get("/readyz").is_success:
+                return
+        except httpx.TransportError:
+            time.sleep(0.1)
+    log.seek(0)
+    raise AssertionError(f"the server did not start:\n{log.read()}")

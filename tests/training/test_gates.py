@@ -1,0 +1,89 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clearsum.additive import is_allowed
+from clearsum_training.fit.gated_model import GatedModel
+from clearsum_training.fit.gates import CLOSED, Gates, entropy, pair_gate, smooth_step
+from clearsum_training.fit.layout import Layout
+from clearsum_training.fit.losses import SquaredLoss
+from clearsum_training.fit.progress import Progress
+from clearsum_training.fit.refit import refit
+from clearsum_training.fit.sample import ALL_ROWS, deal_rows
+from clearsum_training.fit.selection import fill_budget
+from clearsum_training.fit.settings import Settings
+from support import prepared
+
+
+def test_smooth_step_follows_the_paper():
+    t, width = torch.linspace(-1, 1, 41), 2.0
+    cubic = -2 * t**3 / width**3 + 3 * t / (2 * width) + 0.5
+    torch.testing.assert_close(smooth_step(t, width), cubic)
+    assert smooth_step(torch.tensor([-1.0, -7.0, 1.0, 7.0]), width).tolist() == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("hierarchy", "expected"), [("none", 0.5), ("weak", 0.26), ("strong", 0.04)]
+)
+def test_q_functions(hierarchy, expected):
+    assert float(pair_gate(*torch.tensor([0.2, 0.4, 0.5]), hierarchy)) == pytest.approx(expected)
+
+
+def test_the_penalty_prices_pairs_by_alpha_and_half_open_gates_by_entropy():
+    gates = Gates([(0,), (1,), (0, 1)], torch.ones(3, 1, dtype=torch.bool), "strong", pair_price=3)
+    own = torch.tensor([[1.0], [0.0], [0.5]])
+    assert float(gates.penalty(own, 2.0, 0.0)) == pytest.approx(2 * (1 + 3 * 0.5))
+    assert float(gates.penalty(own, 2.0, 1.0)) == pytest.approx(5 + 6 * np.log(2), abs=1e-3)
+    assert entropy(own).argmax() == 2
+
+
+@given(
+    ranked=st.permutations([*((each,) for each in range(5)), *combinations(range(5), 2)]),
+    budget=st.integers(1, 15),
+    hierarchy=st.sampled_from(["strong", "weak", "none"]),
+)
+def test_a_budget_is_filled_exactly_and_keeps_the_hierarchy(ranked, budget, hierarchy):
+    chosen = fill_budget(ranked, budget, hierarchy)
+    mains = {each[0] for each in chosen if len(each) == 1}
+    assert len(chosen) <= budget
+    assert len(chosen) >= budget - (hierarchy == "strong") * 2
+    assert all(is_allowed(each, mains, hierarchy) for each in chosen)
+
+
+def gated_model(frame, device):
+    data = prepared(frame, target="amount", ignore=["approved", "grade"])
+    random = np.random.default_rng(0)
+    sample, _ = deal_rows(
+        data.values, data.target.values, data.weights, SquaredLoss(), 8, random, device
+    )
+    mains = refit(
+        Layout(data.features, [(each,) for each in range(5)]), sample, 3, 5, random, Progress()
+    )
+    pairs = list(combinations(range(5), 2))
+    screened = torch.ones(len(pairs), 8, dtype=torch.bool, device=device)
+    return GatedModel(mains, pairs, screened, sample, Settings(), random)
+
+
+def test_closed_components_leave_with_their_optimiser_state(frame, device):
+    model = gated_model(frame, device)
+    for _ in range(5):
+        model.step(ALL_ROWS, 1e-4)
+    model.gates.parameter.value.data[3] = CLOSED
+    kept = (model.gates.values()[1] > 0).any(1)
+    assert (~kept).sum() == 5  # The main effect, and by the strong hierarchy its four pairs.
+    tables = model.layout.split(model.trees.tables())
+    routing_rows = len(model.trees.routing.momentum)
+
+    model.keep(kept)
+    assert all(3 not in component for component in model.layout.components)
+    for parameter in (model.trees.leaves, model.gates.parameter):
+        assert len(parameter.value) == len(parameter.momentum) == len(parameter.second_moment) == 10
+    assert len(model.trees.routing.momentum) < routing_rows
+    survivors = [table for table, stays in zip(tables, kept, strict=True) if stays]
+    torch.testing.assert_close(model.layout.split(model.trees.tables()), survivors)
+    model.step(ALL_ROWS, 1e-4)
+    assert np.isfinite(model.held_out_loss())
