@@ -10,6 +10,7 @@ import timeit
 from pathlib import Path
 
 import pandas as pd
+
 from datasets import TARGET, split
 
 COMPONENTS = 50
@@ -57,6 +58,5 @@ if __name__ == "__main__":
         ours, one_row = time_clearsum(split(arguments.data, name)[0])
         command = [arguments.peers, "-W", "ignore", __file__, arguments.data, "--ebm-only", name]
         theirs = float(subprocess.check_output(command))
-        print(
-            f"| {name} | {one_row * 1e6:.0f} µs | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.2f} |"
-        )
+        batch = f"{ours:,.0f} | {theirs:,.0f} | {ours / theirs:.2f}"
+        print(f"| {name} | {one_row * 1e6:.0f} µs | {batch} |")

@@ -1,9 +1,10 @@
 """Score a file, part by part, into another file."""
 
+import json
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
@@ -20,6 +21,17 @@ from clearsum.model import Model
 class Counts:
     rows: int = 0
     flagged: int = 0
+    unseen: Counter[str] = field(default_factory=Counter)
+
+    def add(self, results: pa.Table) -> pa.Table:
+        self.rows += len(results)
+        for pattern in pc.value_counts(results["flags"]).to_pylist():
+            flags, rows = json.loads(pattern["values"] or "[]"), pattern["counts"]
+            self.flagged += rows if flags else 0
+            self.unseen.update(
+                {each["feature"]: rows for each in flags if each["kind"] == "unseen"}
+            )
+        return results
 
 
 def score_file(
@@ -44,14 +56,8 @@ def score_file(
         return results
 
     counts = Counts()
-
-    def counted(results: pa.Table) -> pa.Table:
-        counts.rows += len(results)
-        counts.flagged += pc.sum(pc.not_equal(results["flags"], ""), min_count=0).as_py()
-        return results
-
     scored = _map_in_order(score_part, read_parts(source, file_options), threads)
-    write_tables(map(counted, scored), destination)
+    write_tables(map(counts.add, scored), destination)
     return counts
 
 

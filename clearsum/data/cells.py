@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def level_name(text: str) -> str:
 
 def loose_name(text: str) -> str:
     """Return a key shared by spellings that differ in letter case or spacing, or as 1 and true."""
-    key = " ".join(level_name(text).casefold().split())
+    key = " ".join(level_name(unicodedata.normalize("NFKC", text)).casefold().split())
     return {"true": "1", "false": "0"}.get(key) or _LEADING_ZEROS.sub("", key)
 
 

@@ -1,6 +1,7 @@
 """Score every row of a CSV or Parquet file."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from clearsum_cli.arguments import add_file_options, positive_integer
@@ -44,4 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
         keep=arguments.keep,
         threads=arguments.threads,
     )
+    for name, rows in counts.unseen.items():
+        text = f"{name!r} has a level that training never saw in {count(rows, 'row')}"
+        print(f"warning: {text}; it was scored at the average", file=sys.stderr)
     print(f"Wrote {arguments.out}: {count(counts.rows, 'row')}, {counts.flagged:,} with flags")

@@ -140,6 +140,14 @@ def test_formulas_stay_text_in_csv(cli, frame, tmp_path, model_folder):
     assert pd.read_csv(tmp_path / "out.csv")["note"].tolist() == ["'=1+1", "'@SUM(A1)", "-5"]
 
 
+def test_unseen_levels_are_counted_aloud(cli, frame, tmp_path, model_folder):
+    frame[:3].assign(region=["west", "north.", "north"]).to_csv(tmp_path / "in.csv", index=False)
+    error = cli(
+        "score", model_folder / "binary.onnx", tmp_path / "in.csv", "--out", tmp_path / "out.csv"
+    )[2]
+    assert "'region' has a level that training never saw in 2 rows" in error
+
+
 def test_a_missing_extra_is_named(cli, data, monkeypatch):
     monkeypatch.setitem(arguments.EXTRAS, "train", ("not_installed",))
     status, _, error = cli("train", data, "--target=approved", "--out=model.onnx")

@@ -40,7 +40,7 @@ def score_everywhere(client, cli, model_folder, tmp_path):
 @pytest.mark.parametrize(
     "change",
     [{"owner": each} for each in (1, 1.0, "1", "true", "TRUE")]
-    + [{"region": each} for each in ("North", "north ", " NORTH")]
+    + [{"region": each} for each in ("North", "north ", " NORTH", "\uff4eorth")]
     + [{"months": 12.0}, {"unused": "anything"}],
 )
 def test_other_spellings_are_the_same_value(score_everywhere, change):
