@@ -4,10 +4,10 @@ A feature reaches a table as one float: a number as itself, a level as its code,
 It has two axes: a fine one for its main effect, and a coarser one for every other component.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -58,11 +58,7 @@ class CategoricalAxis:
 
     codes: int
     own: int
-    has_order: bool = False
-
-    @property
-    def ordered(self) -> int:
-        return self.own if self.has_order else 0
+    ordered: int = 0
 
     @property
     def size(self) -> int:
@@ -112,10 +108,18 @@ class NumericFeature:
         """Return the axis that this feature has in a component of `order` features."""
         return NumericAxis(self.knots if order == 1 else self.pair_knots, self.special)
 
+    def with_pair_knots(self, most: int) -> Self:
+        count = len(self.pair_knots)
+        places = np.linspace(0, count - 1, min(most, count)).round().astype(int)
+        return replace(self, pair_knots=tuple(self.pair_knots[place] for place in places))
+
 
 @dataclass(frozen=True, kw_only=True)
 class CategoricalFeature:
-    """A category. A level's code is its place in `levels`; the `rare` ones share the next code."""
+    """A category. A level's code is its place in `levels`; the `rare` ones share the next code.
+
+    If it is monotone, `levels` are in their declared order, and then come the special codes.
+    """
 
     name: str
     kind: Literal["categorical"] = "categorical"
@@ -135,6 +139,8 @@ class CategoricalFeature:
             raise ValueError("special codes must be among the levels")
         if self.monotone and (self.rare or self.pair_levels < len(self.levels)):
             raise ValueError("the levels of a monotone category cannot be pooled")
+        if self.monotone and not set(self.special).isdisjoint(self.levels[: self.axis().ordered]):
+            raise ValueError("the special codes of a monotone category must come last")
 
     @cached_property
     def codes(self) -> dict[str, int]:
@@ -149,7 +155,7 @@ class CategoricalFeature:
         return CategoricalAxis(
             codes=len(self.levels) + bool(self.rare),
             own=len(self.levels) if order == 1 else self.pair_levels,
-            has_order=self.monotone != 0,
+            ordered=len(self.levels) - len(self.special) if self.monotone else 0,
         )
 
 

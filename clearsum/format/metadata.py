@@ -67,6 +67,10 @@ class Metadata(_Record):
         labels = {"regression": 0, "binary": 2}.get(self.task, max(3, len(self.labels)))
         if self.link != LINKS[self.task] or len(self.labels) != labels:
             raise ValueError("the link or the labels do not suit the task")
+        if any(len(set(each.features)) < len(each.features) for each in self.components):
+            raise ValueError("a component names one feature twice")
+        if len({frozenset(each.features) for each in self.components}) < len(self.components):
+            raise ValueError("two components have the same features")
         return self
 
     @property

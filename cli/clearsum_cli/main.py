@@ -8,11 +8,18 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from clearsum.errors import ClearsumError
-from clearsum_cli import demo, inspect, score, serve, train
+from clearsum_cli import demo, inspect, score, serve, train, verify
 
 BAD_INPUT = 2
 INTERRUPTED = 130
-COMMANDS = {"demo": demo, "train": train, "score": score, "serve": serve, "inspect": inspect}
+COMMANDS = {
+    "demo": demo,
+    "train": train,
+    "score": score,
+    "serve": serve,
+    "inspect": inspect,
+    "verify": verify,
+}
 
 
 def build_parser() -> argparse.ArgumentParser:

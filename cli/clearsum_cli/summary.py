@@ -1,7 +1,7 @@
 """Describe a model for people."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 METRIC_NAMES = {"auc": "AUC", "log_loss": "log loss", "rmse": "RMSE", "r2": "R²"}
@@ -24,6 +24,12 @@ def describe_task(task: str, target: str, labels: Sequence[object]) -> str:
     return f"{text} among {len(labels)} classes" if labels else text
 
 
+def _constraints(features: list[dict[str, Any]]) -> Iterator[str]:
+    for direction, title in ((1, "Increasing in"), (-1, "Decreasing in")):
+        if names := [printable(each["name"]) for each in features if each["monotone"] == direction]:
+            yield f"{title}: {', '.join(names)}"
+
+
 def summarise(model: dict[str, Any], most_components: int | None = None) -> str:
     """`model` is what `Model.describe` returns."""
     components, training = model["components"], model["training"]
@@ -39,6 +45,7 @@ def summarise(model: dict[str, Any], most_components: int | None = None) -> str:
         f"Features used: {len(model['features'])} of {training['features']}",
         f"Held out: {', '.join(metrics)} (on {training['held_out_rows']:,} of "
         f"{count(training['rows'], 'row')}, which selection never saw)",
+        *_constraints(model["features"]),
         f"Model id: {model['id']}",
         "",
         "Mean |contribution|  Component",

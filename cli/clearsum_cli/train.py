@@ -28,13 +28,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     data.add_argument(
         "--special",
         action="append",
-        type=_special_codes,
+        type=_column_values,
         metavar="COL=V1,V2",
         help="codes that are not amounts, such as -9; may be repeated",
     )
     add_file_options(parser)
 
     model = parser.add_argument_group("the model")
+    for flag, verb in (("--increasing", "falls"), ("--decreasing", "rises")):
+        text = f"the score never {verb} as this feature rises; may be repeated"
+        model.add_argument(flag, action="append", metavar="COL", help=text)
+    model.add_argument(
+        "--order",
+        action="append",
+        type=_column_values,
+        metavar="COL=LOW,...,HIGH",
+        help="the levels of a monotone category, in order; may be repeated",
+    )
     model.add_argument("--hierarchy", choices=["strong", "weak", "none"], help="default: strong")
     model.add_argument(
         "--max-components", type=positive_integer, metavar="K", help="default: the fit chooses"
@@ -47,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     running.add_argument("--seed", type=int, metavar="N", help="default: 0")
 
 
-def _special_codes(text: str) -> tuple[str, list[str]]:
+def _column_values(text: str) -> tuple[str, list[str]]:
     name, _, codes = text.rpartition("=")
     if not name or not codes:
         raise argparse.ArgumentTypeError(f"expected COL=V1,V2, not {text!r}")
@@ -60,12 +70,13 @@ def run(arguments: argparse.Namespace) -> None:
 
     values = read_config(arguments.config) if arguments.config else {}
     flags = {name: getattr(arguments, name, None) for name in Options.model_fields}
-    if arguments.special:
+    for option in ("special", "order"):
         by_column: dict[str, list[str]] = {}
-        for name, codes in arguments.special:
+        for name, codes in getattr(arguments, option) or ():
             by_column.setdefault(name, []).extend(codes)
-        configured = values.get("special")
-        flags["special"] = (configured if isinstance(configured, dict) else {}) | by_column
+        configured = values.get(option)
+        if by_column:
+            flags[option] = (configured if isinstance(configured, dict) else {}) | by_column
     values |= {name: value for name, value in flags.items() if value is not None}
     train_file(arguments.data, arguments.out, values)
 

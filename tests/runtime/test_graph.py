@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
 
 from clearsum.format.model_file import parse, serialize
+from clearsum.probes import probe_rows
 from clearsum.session import Session
-from clearsum_training.export import probe_rows
 from support import metadata_for, random_model
 
 MODELS = st.builds(

@@ -21,7 +21,7 @@ def test_a_graph_that_differs_from_the_trainer_never_replaces_a_model(tmp_path, 
     monkeypatch.setattr(
         model_file, "build_graph", lambda _, link: build(replace(model, tables=wrong), link)
     )
-    with pytest.raises(ExportError, match="in x1"):
+    with pytest.raises(ExportError, match="in 'x1'"):
         export(TrainedModel(model, metadata_for(model)), path)
     assert path.read_bytes() == before
     assert list(tmp_path.iterdir()) == [path]

@@ -75,15 +75,16 @@ def test_closed_components_leave_with_their_optimiser_state(frame, device):
     model.gates.parameter.value.data[3] = CLOSED
     kept = (model.gates.values()[1] > 0).any(1)
     assert (~kept).sum() == 5  # The main effect, and by the strong hierarchy its four pairs.
-    tables = model.layout.split(model.trees.tables())
-    routing_rows = len(model.trees.routing.momentum)
+    tables = model.layout.split(model.shapes.tables())
+    routing, leaves = model.shapes.parameters
+    routing_rows = len(routing.momentum)
 
     model.keep(kept)
     assert all(3 not in component for component in model.layout.components)
-    for parameter in (model.trees.leaves, model.gates.parameter):
+    for parameter in (leaves, model.gates.parameter):
         assert len(parameter.value) == len(parameter.momentum) == len(parameter.second_moment) == 10
-    assert len(model.trees.routing.momentum) < routing_rows
+    assert len(routing.momentum) < routing_rows
     survivors = [table for table, stays in zip(tables, kept, strict=True) if stays]
-    torch.testing.assert_close(model.layout.split(model.trees.tables()), survivors)
+    torch.testing.assert_close(model.layout.split(model.shapes.tables()), survivors)
     model.step(ALL_ROWS, 1e-4)
     assert np.isfinite(model.held_out_loss())

@@ -1,14 +1,15 @@
 """Each fast kernel against a plain PyTorch reference, in values and gradients."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
 import torch
 
-from clearsum_training.export import probe_rows
-from clearsum_training.fit.detail import build_atoms
-from clearsum_training.fit.dictionaries import axis_dictionary
+from clearsum.probes import probe_rows
+from clearsum_training.fit import dictionaries
+from clearsum_training.fit.dictionaries import axis_dictionary, build_atoms
 from clearsum_training.fit.hardware import computing_with
 from clearsum_training.fit.layout import Layout
 from clearsum_training.fit.soft_trees import SoftTrees
@@ -23,7 +24,13 @@ SEEDS = pytest.mark.parametrize("seed", range(3))
 def random_layout(seed):
     torch.manual_seed(seed)
     model = random_model(np.random.default_rng(seed), features=5, pairs=6)
-    return Layout(model.features, model.components)
+    features = [
+        replace(each, monotone=seed - 1) if each.kind == "numeric" else each
+        for each in model.features
+    ]
+    small = sorted(range(5), key=lambda each: features[each].axis(3).size)
+    joints = [tuple(sorted(small[:3]))] * (seed > 0)
+    return Layout(features, [*model.components, *joints])
 
 
 def assert_close(actual, expected):
@@ -135,6 +142,15 @@ def test_detail_step(device, seed, outputs, bags, step):
         descent.flatten(1).double(), curvature.flatten(1).double(), atoms, 2
     )
     assert_close(step(descent.to(device), curvature.to(device), atoms, 2.0).flatten(1), expected)
+
+
+def test_a_product_dictionary_holds_every_product():
+    first, second = axis_dictionary(5, 6, 3), axis_dictionary(0, 4, 3)
+    shapes = dictionaries.product(first, second).matrix
+    assert sorted(shapes.round(9).tolist()) == sorted(
+        np.kron(first.matrix, second.matrix).round(9).tolist()
+    )
+    assert np.array_equal(shapes[:24], np.eye(24))
 
 
 @pytest.mark.parametrize("ordered", [0, 1, 2, 3, 6, 33, 100])

@@ -46,6 +46,10 @@ class Options(BaseModel):
     decimal: DecimalMark | None = None
 
     # The model
+    increasing: Texts = ()
+    decreasing: Texts = ()
+    order: dict[Text, Texts] = {}
+    joint: tuple[Texts, ...] = ()
     hierarchy: Hierarchy = Settings.hierarchy
     max_components: int | None = Field(None, ge=1)
     penalty: float | None = Field(None, ge=0)

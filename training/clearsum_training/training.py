@@ -8,6 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from clearsum.additive import AdditiveModel, read_table
+from clearsum.errors import quote
 from clearsum.format.metadata import LINKS, ComponentInfo, Metadata, PathPoint, TrainingSummary
 from clearsum_training.fit.centring import slot_shares
 from clearsum_training.fit.hardware import choose_device, computing_with
@@ -38,6 +39,7 @@ def train(dataset: Dataset, show_progress: bool = False) -> TrainedModel:
     with computing_with(options.threads), _progress_bar(show_progress) as progress:
         fitted = fit(
             dataset.features,
+            dataset.joints,
             dataset.values,
             dataset.target.values,
             dataset.weights,
@@ -102,7 +104,7 @@ def _describe(fitted: Fitted, model: AdditiveModel, dataset: Dataset) -> Metadat
             held_out_rows=len(held_out.target),
             held_out=metrics,
             path=tuple(PathPoint(**asdict(point)) for point in fitted.path),
-            notes=(*dataset.notes, *_warnings(metrics, components)),
+            notes=(*dataset.notes, *_warnings(fitted, metrics, components)),
             options=options.model_dump(mode="json", exclude={"device", "threads"}),
         ),
     )
@@ -121,10 +123,20 @@ def _describe_components(model: AdditiveModel, dataset: Dataset) -> tuple[Compon
     return tuple(described)
 
 
-def _warnings(metrics: dict[str, float], components: tuple[ComponentInfo, ...]) -> Iterator[str]:
+def _warnings(
+    fitted: Fitted, metrics: dict[str, float], components: tuple[ComponentInfo, ...]
+) -> Iterator[str]:
+    for feature in fitted.opposed:
+        declared, found = (
+            ("increasing", "falls") if feature.monotone > 0 else ("decreasing", "rises")
+        )
+        yield (
+            f"{quote(feature.name)} is declared {declared}, but over some or all of its range the "
+            f"target {found} with it; its effect is flat there, or left out"
+        )
     if any(metrics.get(name, 0) >= limit for name, limit in TOO_GOOD.items()):
         strongest = max(components, key=lambda component: component.importance)
         yield (
-            f"held-out rows are predicted almost perfectly; check that {strongest.name!r} is known "
+            f"held-out rows are predicted almost perfectly; check that {quote(strongest.name)} is known "
             "before the outcome is"
         )

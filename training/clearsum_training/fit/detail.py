@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from clearsum_training.fit.dictionaries import axis_dictionary
+from clearsum_training.fit.dictionaries import build_atoms
 from clearsum_training.fit.layout import Layout
 from clearsum_training.fit.progress import Progress
 from clearsum_training.fit.sample import Sample
 from clearsum_training.fit.stopping import EarlyStopping
-from clearsum_training.kernels.detail_step import Atoms, detail_step
+from clearsum_training.kernels.detail_step import detail_step
 from clearsum_training.kernels.table_read import TableIndex, add_into_tables, read_tables
 
 RIDGE = 2.0
@@ -17,15 +17,6 @@ MOMENTUM = 0.5
 CURVATURE_EVERY = 10
 TOLERANCE = 2e-4
 PATIENCE = 15
-
-
-def build_atoms(layout: Layout, device: torch.device) -> Atoms:
-    single = axis_dictionary(0, 1, 1)
-    by_axis = [
-        [single, *(axis_dictionary(axis.ordered, axis.size, len(axes)) for axis in axes)]
-        for axes in layout.axes
-    ]
-    return Atoms([(each[-2], each[-1]) for each in by_axis], device)
 
 
 @torch.no_grad()

@@ -1,10 +1,18 @@
-"""The shapes that detail is made of: hats and ramps at every scale, and single slots."""
+"""The shapes that detail is made of: hats and ramps at every scale, and single slots.
 
-from functools import cache
+Along a monotone axis, a step may only add a ramp that runs the right way, subtract one that runs
+the other way, or move what lies outside the order. So every step is itself monotone.
+"""
+
+from dataclasses import replace
+from functools import cache, reduce
 
 import numpy as np
+import torch
 
-from clearsum_training.kernels.detail_step import Dictionary
+from clearsum.features import Direction
+from clearsum_training.fit.layout import Layout
+from clearsum_training.kernels.detail_step import Atoms, Dictionary
 
 # Priors are keyed by the component's order. Where there are more shapes to pick from, each needs
 # more evidence: hats at finer scales, single levels, and all shapes in pairs.
@@ -53,7 +61,7 @@ class _Builder:
 
 
 @cache
-def axis_dictionary(ordered: int, slots: int, order: int) -> Dictionary:
+def axis_dictionary(ordered: int, slots: int, order: int, monotone: Direction = 0) -> Dictionary:
     """Return the shapes for an axis whose first `ordered` slots have an order."""
     builder = _Builder(slots)
     hats = {slot: slot for slot in range(ordered)}
@@ -63,11 +71,47 @@ def axis_dictionary(ordered: int, slots: int, order: int) -> Dictionary:
             centres = np.linspace(0, ordered - 1, 2**scale + 1).round().astype(int)
             hats = builder.add_coarser_hats(hats, centres.tolist())
         for hat in hats.values():
-            builder.priors[hat] = HAT_PRIOR_DECAY[order] ** scale
+            builder.priors[hat] = HAT_PRIOR_DECAY[min(order, 2)] ** scale
         if order == 1 or scale == finest or scale < PAIR_RAMP_SCALES:
             builder.add_ramps(list(hats.values()))
     builder.priors[builder.add_total([*hats.values(), *range(ordered, slots)])] = 1.0
 
     terms = np.array(builder.terms).reshape(-1, 3, 2)
-    priors = np.array(builder.priors) * (PAIR_PRIOR if order == 2 else 1)
-    return Dictionary(slots, terms[..., 0].astype(np.int64), terms[..., 1], np.c_[priors, priors])
+    priors = np.array(builder.priors) * (PAIR_PRIOR if order > 1 else 1)
+    free = Dictionary(slots, terms[..., 0].astype(np.int64), terms[..., 1], np.c_[priors, priors])
+    if not monotone:
+        return free
+    gains = monotone * np.diff(free.matrix[:, :ordered])
+    allowed = np.c_[(gains > -1e-9).all(axis=1), (gains < 1e-9).all(axis=1)]
+    return replace(free, priors=free.priors * allowed)
+
+
+def product(first: Dictionary, second: Dictionary) -> Dictionary:
+    """Return the dictionary of two axes taken as one: each shape of one times each of the other."""
+    a, b = np.indices((len(first.priors), len(second.priors))).reshape(2, -1)
+    # Slots come first, then the sums along the first axis alone, then all sums along the second.
+    order = np.argsort(np.where(b < second.slots, a >= first.slots, 2), kind="stable")
+    places = np.argsort(order).reshape(len(first.priors), -1)
+    sources, weights = [], []
+    for i, j in zip(a[order].tolist(), b[order].tolist(), strict=True):
+        if j >= second.slots:
+            sources.append(places[i, second.sources[j - second.slots]])
+            weights.append(second.weights[j - second.slots])
+        elif i >= first.slots:
+            sources.append(places[first.sources[i - first.slots], j])
+            weights.append(first.weights[i - first.slots])
+    priors = (first.priors[a] * second.priors[b])[order]
+    return Dictionary(first.slots * second.slots, np.array(sources), np.array(weights), priors)
+
+
+def build_atoms(layout: Layout, device: torch.device) -> Atoms:
+    """Split each component's axes into the two halves that the kernel takes."""
+    halves = []
+    for component, axes in zip(layout.components, layout.axes, strict=True):
+        own = [
+            axis_dictionary(axis.ordered, axis.size, len(axes), layout.features[feature].monotone)
+            for feature, axis in zip(component, axes, strict=True)
+        ]
+        first, second = own[: len(own) // 2] or [axis_dictionary(0, 1, 1)], own[len(own) // 2 :]
+        halves.append((reduce(product, first), reduce(product, second)))
+    return Atoms(halves, np.array([len(each) for each in layout.components]), device)

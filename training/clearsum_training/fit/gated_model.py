@@ -1,6 +1,4 @@
-"""GRAND-SLAMIN's model: soft trees times gates, trained end to end, shrinking as gates close."""
-
-from dataclasses import replace
+"""GRAND-SLAMIN's model: components times gates, trained end to end, shrinking as gates close."""
 
 import numpy as np
 import torch
@@ -14,7 +12,7 @@ from clearsum_training.fit.parameters import ComponentParameter
 from clearsum_training.fit.refit import Fit
 from clearsum_training.fit.sample import WATCHED_ROWS, Sample
 from clearsum_training.fit.settings import Settings
-from clearsum_training.fit.soft_trees import SoftTrees
+from clearsum_training.fit.shapes import Shapes
 from clearsum_training.kernels.table_read import add_into_tables, read_tables
 
 # Selection needs to know that a pair matters, not its exact shape.
@@ -23,12 +21,14 @@ INTERCEPT_RATE = 0.01
 # Without a price on a component's size, its gate could shrink at no cost while its leaves grew.
 LEAF_DECAY = 1.0
 OUTPUT_DECAY = 0.01
+# A monotone pair can only add slope, so its main effect starts with some to spare.
+MONOTONE_START = 0.5
 
 
 class GatedModel:
-    """Main effects start from `mains`, and pairs from zero. `screened` is [pairs, bags].
+    """Main effects and joint lattices start from `mains`, and pairs from zero.
 
-    `unit` is the mean loss that one unit of log-likelihood is worth.
+    `screened` is [pairs, bags]. `unit` is the mean loss that one unit of log-likelihood is worth.
     """
 
     def __init__(
@@ -48,9 +48,7 @@ class GatedModel:
         self._owners = self.layout.owners(sample.device)
         opened = torch.nn.functional.pad(screened, (0, 0, len(components) - len(pairs), 0), value=1)
         self.gates = Gates(components, opened, settings.hierarchy, settings.pair_penalty)
-        self.trees = SoftTrees(
-            self.layout, sample.loss.outputs, sample.bags, settings.depth, random, sample.device
-        )
+        self.shapes = Shapes(self.layout, sample, settings.depth, random)
         rows_in_a_bag = sample.training.sum(0)
         dispersion = sample.loss.dispersion(sample.held_out_loss(mains.scores))
         self.unit = dispersion / float(rows_in_a_bag.mean())
@@ -62,6 +60,9 @@ class GatedModel:
         )
         start = torch.zeros_like(self._mass)
         start[: mains.layout.cells] = mains.tables
+        start[torch.from_numpy(self.layout.is_monotone()).to(sample.device)[self._owners]] *= (
+            MONOTONE_START
+        )
         means = self._by_component(self._mass * start) / (self._by_component(self._mass) + 1e-20)
         self._start = start - means[self._owners]
         intercept = (mains.intercept + means.sum(0))[None]
@@ -70,17 +71,17 @@ class GatedModel:
     def step(self, rows: slice, penalty: float | None) -> None:
         """Take one step at λ = `penalty`. With None, the gates stay as they are."""
         own, factors = self.gates.values()
-        ungated = self.trees.tables() + self._start
+        ungated = self.shapes.tables() + self._start
         tables = ungated * factors.index_select(0, self._owners)[:, None]
         scores = read_tables(tables, self._index.rows(rows)) + self._intercept.value
         objective = (
             self._sample.objective(scores, rows)
             + self.gates.penalty(own, penalty or 0.0, self._entropy_weight)
-            + LEAF_DECAY * self.unit * self.trees.leaves.value.square().sum()
+            + LEAF_DECAY * self.unit * self.shapes.squared_leaves()
             + OUTPUT_DECAY / 2 * (self._mass * ungated * ungated).sum()
         )
         objective.backward()
-        for parameter in (*self.trees.parameters, self._intercept):
+        for parameter in (*self.shapes.parameters, self._intercept):
             parameter.step()
         if penalty is None:
             self.gates.parameter.value.grad = None
@@ -99,7 +100,7 @@ class GatedModel:
         self._start, self._mass = self._start[cells], self._mass[cells]
         self.layout, self._index = self.layout.keep(kept.cpu().numpy(), self._index)
         self._owners = self.layout.owners(kept.device)
-        self.trees.keep(kept)
+        self.shapes.keep(kept)
         self.gates.keep(kept, self.layout.components)
 
     def _by_component(self, cells: Tensor) -> Tensor:
@@ -108,7 +109,4 @@ class GatedModel:
 
 
 def _coarsen(feature: Feature) -> Feature:
-    if not isinstance(feature, NumericFeature) or len(feature.pair_knots) <= PAIR_KNOTS:
-        return feature
-    places = np.linspace(0, len(feature.pair_knots) - 1, PAIR_KNOTS).round().astype(int)
-    return replace(feature, pair_knots=tuple(feature.pair_knots[place] for place in places))
+    return feature.with_pair_knots(PAIR_KNOTS) if isinstance(feature, NumericFeature) else feature

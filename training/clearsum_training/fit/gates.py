@@ -55,7 +55,8 @@ class Gates:
             [mains.get(feature, closed) for feature in each] if len(each) == 2 else [open_, open_]
             for each in components
         ]
-        prices = [1.0 if len(each) == 1 else self.pair_price for each in components]
+        # The user asked for each joint lattice, so it costs nothing.
+        prices = [{1: 1.0, 2: self.pair_price}.get(len(each), 0.0) for each in components]
         self.parents = torch.tensor(parents, device=self.parameter.value.device).reshape(-1, 2)
         self.prices = torch.tensor(prices, device=self.parents.device)[:, None]
 

@@ -22,11 +22,21 @@ class Layout:
         self.sizes = np.array([prod(shape) for shape in self.shapes], np.int64)
         self.starts = np.cumsum(self.sizes) - self.sizes
         self.cells = int(self.sizes.sum())
+        self.most_axes = max(2, *map(len, components))  # The kernels read two at the least.
 
     def split(self, tables: Tensor) -> list[Tensor]:
         """View [cells, ...] as one tensor for each component, with a dimension for each axis."""
         parts = tables.split(self.sizes.tolist())
         return [part.unflatten(0, shape) for part, shape in zip(parts, self.shapes, strict=True)]
+
+    def is_monotone(self) -> Bools:
+        """Say which components have a monotone feature."""
+        return np.array(
+            [any(self.features[at].monotone for at in each) for each in self.components]
+        )
+
+    def subset(self, kept: Bools) -> "Layout":
+        return Layout(self.features, [self.components[place] for place in np.flatnonzero(kept)])
 
     def owners(self, device: torch.device) -> Tensor:
         """Return the component that each cell belongs to."""
@@ -43,7 +53,7 @@ class Layout:
             positions[place] = slots + fractions
             interpolated[place] = fractions.any()
 
-        axes = np.zeros((len(self.components), 2), np.int64)
+        axes = np.zeros((len(self.components), self.most_axes), np.int64)
         strides = np.zeros_like(axes)
         for row, (component, shape) in enumerate(zip(self.components, self.shapes, strict=True)):
             axes[row, : len(shape)] = [places[feature, len(shape)] for feature in component]
@@ -61,7 +71,7 @@ class Layout:
 
     def keep(self, kept: Bools, index: TableIndex) -> tuple["Layout", TableIndex]:
         """Return the layout of some of the components, and `index` narrowed to them."""
-        layout = Layout(self.features, [self.components[place] for place in np.flatnonzero(kept)])
+        layout = self.subset(kept)
         used, axes = np.unique(index.axes[kept], return_inverse=True)
         return layout, TableIndex(
             positions=index.positions[used]

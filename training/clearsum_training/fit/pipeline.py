@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from clearsum.additive import AdditiveModel
+from clearsum.additive import AdditiveModel, Component
 from clearsum.arrays import Floats
 from clearsum.features import Feature
 from clearsum_training.fit.centring import centre
 from clearsum_training.fit.gated_model import GatedModel
 from clearsum_training.fit.layout import Layout
 from clearsum_training.fit.losses import Loss
+from clearsum_training.fit.monotonicity import opposed_features, remove_rounding
 from clearsum_training.fit.progress import Progress
 from clearsum_training.fit.refit import refit
 from clearsum_training.fit.sample import Sample, deal_rows
@@ -35,15 +36,17 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Fitted:
-    """The model keeps every candidate feature, used or not."""
+    """The model keeps every candidate feature, used or not. `opposed` ones defy their direction."""
 
     model: AdditiveModel
     held_out: HeldOut
     path: list[Point]
+    opposed: list[Feature]
 
 
 def fit(
     features: Sequence[Feature],
+    joints: Sequence[Component],
     values: Floats,
     target: Floats,
     weights: Floats,
@@ -57,7 +60,9 @@ def fit(
     sample, aside = deal_rows(
         values, (target - shift) / scale, weights, loss, settings.bags, random, device
     )
-    selection = _choose_components(features, sample.subset(~aside), settings, random, progress)
+    selection = _choose_components(
+        features, joints, sample.subset(~aside), settings, random, progress
+    )
     layout = Layout(features, selection.components)
     stage = progress.part(0.6, 1, "refitting")
     final = refit(layout, sample, settings.depth, FINAL_DETAIL_STEPS, random, stage)
@@ -65,7 +70,11 @@ def fit(
     def to_floats(tensor: torch.Tensor) -> Floats:
         return tensor.cpu().double().numpy()
 
-    tables = [to_floats(each) * scale for each in layout.split(final.tables.double().mean(2))]
+    means = layout.split(final.tables.double().mean(2))
+    tables = [
+        remove_rounding(to_floats(mean) * scale, [features[each] for each in component])
+        for component, mean in zip(layout.components, means, strict=True)
+    ]
     intercept = to_floats(final.intercept[:, 0]) * scale + shift
     held_out = HeldOut(
         scores=to_floats(sample.held_out(final.scores))[aside, :, 0] * scale + shift,
@@ -74,17 +83,19 @@ def fit(
     )
     path = [replace(point, loss=loss.reported(point.loss, scale)) for point in selection.path]
     model = centre(features, layout.components, tables, intercept, values, weights)
-    return Fitted(model, held_out, path)
+    return Fitted(model, held_out, path, opposed_features(final, sample))
 
 
 def _choose_components(
     features: Sequence[Feature],
+    joints: Sequence[Component],
     sample: Sample,
     settings: Settings,
     random: np.random.Generator,
     progress: Progress,
 ) -> Selection:
-    layout = Layout(features, [(feature,) for feature in range(len(features))])
+    alone = sorted(set(range(len(features))).difference(*joints))
+    layout = Layout(features, [*((feature,) for feature in alone), *joints])
     stage = progress.part(0, 0.1, "main effects")
     mains = refit(layout, sample, settings.depth, FIRST_DETAIL_STEPS, random, stage)
     progress.part(0.1, 0.15, "screening pairs").report(0)

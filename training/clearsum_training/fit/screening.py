@@ -25,28 +25,28 @@ PRODUCTS_AT_ONCE = 2**20
 
 def screen_pairs(mains: Fit, sample: Sample, count: int | None) -> tuple[list[Component], Tensor]:
     """Return the pairs that any bag has among its best `count`, and [pairs, bags] saying which."""
-    features = mains.layout.features
+    features = [each[0] for each in mains.layout.components if len(each) == 1]
     if count is None:
         count = min(max(PAIRS_PER_FEATURE * len(features), FEWEST_PAIRS), MOST_PAIRS)
     total = len(features) * (len(features) - 1) // 2
     first, second = torch.triu_indices(len(features), len(features), 1, device=sample.device)
     chosen = torch.ones(total, sample.bags, dtype=torch.bool, device=sample.device)
     if total > count:
-        evidence = _pair_evidence(mains, sample)[first, second]
+        evidence = _pair_evidence(mains, features, sample)[first, second]
         chosen.fill_(False).scatter_(0, evidence.topk(count, dim=0).indices, True)
     wanted = chosen.any(1)
-    return list(zip(first[wanted].tolist(), second[wanted].tolist(), strict=True)), chosen[wanted]
+    pairs = zip(first[wanted].tolist(), second[wanted].tolist(), strict=True)
+    return [(features[a], features[b]) for a, b in pairs], chosen[wanted]
 
 
-def _pair_evidence(mains: Fit, sample: Sample) -> Tensor:
+def _pair_evidence(mains: Fit, features: list[int], sample: Sample) -> Tensor:
     """Return [features, features, bags]: standard deviations by which a pair's test beats noise."""
-    features = mains.layout.features
     size = 5 if len(features) <= 100 else 3
     rows = slice(0, min(MOST_ROWS, MOST_BASIS_VALUES // (len(features) * size)))
     effects = mains.layout.split(mains.tables.mean(2).cpu())
     columns = [
-        _basis(feature, sample.values[rows, place], effects[place].numpy(), size)
-        for place, feature in enumerate(features)
+        _basis(mains.layout.features[feature], sample.values[rows, feature], effect.numpy(), size)
+        for feature, effect in zip(features, effects, strict=False)
     ]
     basis = torch.from_numpy(np.hstack(columns)).to(sample.device)
     gradient, _ = sample.loss.derivatives(mains.scores[rows].mean(2, True), sample.target[rows])

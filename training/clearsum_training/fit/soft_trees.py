@@ -48,8 +48,8 @@ class SoftTrees:
             rows = np.concatenate([np.zeros(len(coordinates), np.int64), 1 + np.arange(unordered)])
             return rows, np.concatenate([coordinates, np.ones(unordered)])
 
-        rows = np.zeros((layout.cells, 3), np.int64)
-        values = np.zeros((layout.cells, 3), np.float32)
+        rows = np.zeros((layout.cells, 1 + layout.most_axes), np.int64)
+        values = np.zeros(rows.shape, np.float32)
         routing: list[Floats] = []
         owners: list[int] = []
         for place, component in enumerate(layout.components):

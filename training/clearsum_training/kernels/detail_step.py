@@ -49,7 +49,10 @@ class Dictionary:
 class Atoms:
     """The two dictionaries of each component. A main effect's first one has a single slot."""
 
-    def __init__(self, axes: Sequence[tuple[Dictionary, Dictionary]], device: torch.device) -> None:
+    def __init__(
+        self, axes: Sequence[tuple[Dictionary, Dictionary]], orders: Ints, device: torch.device
+    ) -> None:
+        self.orders = orders
         self.axes = axes
         self.device = device
         sizes = np.array([first.slots * second.slots for first, second in axes])
@@ -80,10 +83,9 @@ class Atoms:
 
     @cached_property
     def batches(self) -> list["_Batch"]:
-        """Pad the main effects to one size, and the pairs to another, for matrix products."""
-        is_main = np.array([first.slots == 1 for first, _ in self.axes])
-        groups = [np.flatnonzero(is_main), np.flatnonzero(~is_main)]
-        return [_pad_group(self, group) for group in groups if len(group)]
+        """Pad the components of each order to one size, for matrix products."""
+        groups = [np.flatnonzero(self.orders == order) for order in np.unique(self.orders)]
+        return [_pad_group(self, group) for group in groups]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Evaluate one soft tree for each component and bag, at the cells of the component's table.
 
-routing: [rows, nodes, bags]. A node's logit at a cell is a weighted sum of three of these rows.
+routing: [rows, nodes, bags]. A node's logit at a cell is a weighted sum of a few of these rows.
 leaves:  [components, nodes + 1, outputs, bags]
 Nodes are in heap order: node i sends the share sigmoid(logit) to 2i + 2, and the rest to 2i + 1.
 """
@@ -23,8 +23,8 @@ class TreeInputs:
     """What each cell feeds to its tree.
 
     bounds: [components + 1], the cells of each component
-    rows:   [cells, 3], rows of the routing tensor: the bias, then one for each axis
-    values: [cells, 3], their weights
+    rows:   [cells, terms], rows of the routing tensor: the bias, then one for each axis
+    values: [cells, terms], their weights
     """
 
     bounds: Tensor
@@ -81,7 +81,7 @@ def _route(
     nodes, groups = routing.shape[1], routing.shape[2] // WIDTH
     for node in range(nodes):
         logit = splat(0.0)
-        for term in range(3):
+        for term in range(rows.shape[1]):
             row = (rows[cell, term] * nodes + node) * groups + group
             logit = logit + load(routing, row) * values[cell, term]
         store(right, node, sigmoid(logit))
@@ -152,6 +152,6 @@ def _backward(
                         gap = load(of_reach, 2 * node + 2) - load(of_reach, 2 * node + 1)
                         store(of_reach, node, load(of_reach, 2 * node + 1) + gap * share)
                         of_logit = gap * load(reach, 2 * node + 1) * share
-                        for term in range(3):
+                        for term in range(rows.shape[1]):
                             row = (rows[cell, term] * nodes + node) * groups + group
                             add_to(of_routing, row, of_logit * values[cell, term])

@@ -24,9 +24,9 @@ class TableIndex:
 
     positions: [axes, rows], a slot plus the fraction of the way to the next one
     starts:    [components], each table's first cell
-    axes:      [components, 2], rows of `positions`, with interpolated ones first
-    strides:   [components, 2], cells between neighbouring slots; 0 for a main effect's second axis
-    sloped:    [components, 2], whether any row lies between two slots
+    axes:      [components, width], rows of `positions`, with interpolated ones first
+    strides:   [components, width], cells between neighbouring slots; 0 past a component's own axes
+    sloped:    [components, width], whether any row lies between two slots
     """
 
     positions: Tensor
@@ -125,6 +125,27 @@ def _split(position: np.float32, stride: np.int64) -> tuple[np.int64, np.int64, 
     return stride * slot, stride if fraction > 0 else np.int64(0), fraction
 
 
+@njit(inline="always")
+def _is_joint(strides: Ints, component: int) -> bool:
+    return bool(strides.shape[1] > 2 and strides[component, 2] > 0)
+
+
+@njit(cache=True)
+def _corner(
+    positions: Singles, axes: Ints, strides: Ints, component: int, row: int, corner: int
+) -> tuple[np.int64, np.float32]:
+    """Return the offset and the weight of one corner of a joint lattice's cell."""
+    offset, weight = np.int64(0), np.float32(1)
+    for axis in range(axes.shape[1]):
+        low, step, fraction = _split(
+            positions[axes[component, axis], row], strides[component, axis]
+        )
+        is_high = corner >> axis & 1
+        offset += low + step * is_high
+        weight *= fraction if is_high else np.float32(1) - fraction
+    return offset, weight
+
+
 @njit(parallel=True, cache=True)
 def _read(
     tables: Singles,
@@ -138,15 +159,23 @@ def _read(
     rows = len(scores)
     width = scores.shape[1] * scores.shape[2] // WIDTH
     for block in prange((rows + ROW_BLOCK - 1) // ROW_BLOCK):
-        first_row = block * ROW_BLOCK
+        first_row, end_row = block * ROW_BLOCK, min((block + 1) * ROW_BLOCK, rows)
         for component in range(len(starts)):
             start = starts[component] * width
+            if _is_joint(strides, component):
+                for row in range(first_row, end_row):
+                    for corner in range(2 ** axes.shape[1]):
+                        offset, weight = _corner(positions, axes, strides, component, row, corner)
+                        for lane in range(width):
+                            value = load(tables, start + offset * width + lane)
+                            add_to(scores, row * width + lane, value * weight)
+                continue
             along_a, along_b = positions[axes[component, 0]], positions[axes[component, 1]]
             stride_a, stride_b = strides[component, 0] * width, strides[component, 1] * width
             slopes = np.int64(sloped[component, 0]) + sloped[component, 1]
-            for row in range(np.uint64(first_row), np.uint64(min(first_row + ROW_BLOCK, rows))):
-                offset_a, step_a, a = _split(along_a[row], stride_a)
-                offset_b, step_b, b = _split(along_b[row], stride_b)
+            for at in range(np.uint64(first_row), np.uint64(end_row)):
+                offset_a, step_a, a = _split(along_a[at], stride_a)
+                offset_b, step_b, b = _split(along_b[at], stride_b)
                 for lane in range(width):
                     cell = start + offset_a + offset_b + lane
                     value = load(tables, cell)
@@ -156,7 +185,7 @@ def _read(
                         far = load(tables, cell + step_b)
                         far = far + (load(tables, cell + step_b + step_a) - far) * a
                         value = value + (far - value) * b
-                    add_to(scores, np.int64(row) * width + lane, value)
+                    add_to(scores, np.int64(at) * width + lane, value)
 
 
 @njit(parallel=True, cache=True)
@@ -175,6 +204,14 @@ def _add(
     for thread in prange(threads):
         for component in range(np.int64(thread), len(starts), threads):
             start = starts[component] * width
+            if _is_joint(strides, component):
+                for row in range(len(values)):
+                    for corner in range(2 ** axes.shape[1]):
+                        offset, weight = _corner(positions, axes, strides, component, row, corner)
+                        for lane in range(width):
+                            value = load(values, row * width + lane)
+                            add_to(tables, start + offset * width + lane, value * weight)
+                continue
             along_a, along_b = positions[axes[component, 0]], positions[axes[component, 1]]
             stride_a, stride_b = strides[component, 0] * width, strides[component, 1] * width
             slopes = np.int64(sloped[component, 0]) + sloped[component, 1]

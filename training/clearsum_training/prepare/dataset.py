@@ -1,9 +1,13 @@
 """From the user's table and options to the arrays that the fit takes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
+from typing import Any
 
 import numpy as np
 
+from clearsum.additive import Component
 from clearsum.arrays import Bools, Floats
 from clearsum.data.numbers import read_numbers
 from clearsum.data.table import Table
@@ -11,6 +15,7 @@ from clearsum.encoding import Encoder
 from clearsum.errors import ClearsumError, InputError, quote
 from clearsum.features import Feature
 from clearsum_training.options import Options
+from clearsum_training.prepare.constraints import check_constraints, join_features
 from clearsum_training.prepare.feature_builder import LeftOut, build_feature
 from clearsum_training.prepare.target import Target, missing_targets, read_target
 
@@ -24,6 +29,7 @@ class Dataset:
     """`options` spells column names as the table does. `notes` says what was dropped, and why."""
 
     features: tuple[Feature, ...]
+    joints: tuple[Component, ...]
     values: Floats
     target: Target
     weights: Floats
@@ -39,6 +45,7 @@ def prepare(table: Table, options: Options) -> Dataset:
     table, weights = _drop(table, weights == 0, "have a weight of 0", notes), weights[weights > 0]
     _check_size(weights)
     target = read_target(table, options.target, options.task, options.positive)
+    check_constraints(options, target.task)
 
     names = [each for each in table.names if each not in (options.target, options.weight)]
     names = [name for name in names if name not in options.ignore]
@@ -54,30 +61,40 @@ def prepare(table: Table, options: Options) -> Dataset:
             notes.append(f"left out {quote(name)}: {reason}")
     if not features:
         raise ClearsumError("\n".join(["no column can serve as a feature", *notes]))
+    features, joints = join_features(features, options, notes)
     _check_display_names([feature.name for feature in features])
     values = Encoder(features).encode_table(table)
-    return Dataset(tuple(features), values, target, weights, options, tuple(notes))
+    return Dataset(tuple(features), tuple(joints), values, target, weights, options, tuple(notes))
 
 
 def _resolve_names(table: Table, options: Options) -> Options:
-    roles = {
-        "target": table.find([options.target]),
-        "weight": table.find([options.weight] if options.weight else []),
-        "ignore": table.find(options.ignore),
-        "categorical": table.find(options.categorical),
-        "numeric": table.find(options.numeric),
-    }
-    special = dict(zip(table.find(list(options.special)), options.special.values(), strict=True))
-    taken: dict[str, str] = {}
-    for role, names in roles.items():
-        for name in names:
-            if taken.setdefault(name, role) not in (role, "ignore"):
-                raise ClearsumError(f"{quote(name)} is given as both {taken[name]} and {role}")
-    if misplaced := [name for name in special if taken.get(name) in ("target", "weight")]:
-        raise ClearsumError(f"{quote(misplaced[0])} is not a feature, so it has no special codes")
-    update = {role: tuple(names) for role, names in roles.items()}
-    single = {"target": roles["target"][0], "weight": next(iter(roles["weight"]), None)}
-    return options.model_copy(update={**update, **single, "special": special})
+    def find(names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(table.find(list(names)))
+
+    lists = ("ignore", "categorical", "numeric", "increasing", "decreasing")
+    update: dict[str, Any] = {option: find(getattr(options, option)) for option in lists}
+    for option, by_column in (("special", options.special), ("order", options.order)):
+        update[option] = dict(zip(find(by_column), by_column.values(), strict=True))
+        if len(update[option]) < len(by_column):
+            raise ClearsumError(f"the option {option} names one column twice")
+    update["joint"] = tuple(map(find, options.joint))
+    update["target"] = find([options.target])[0]
+    update["weight"] = options.weight and find([options.weight])[0]
+    options = options.model_copy(update=update)
+
+    roles = {option: set(update[option]) for option in (*lists, "special", "order")}
+    roles["joint"] = set().union(*options.joint)
+    roles |= {option: {update[option]} - {None} for option in ("target", "weight")}
+    clashes = [
+        *product(["target"], ["weight"]),
+        *product(["target", "weight"], ["categorical", "numeric", "special", "order"]),
+        *product(["target", "weight", "ignore"], ["increasing", "decreasing", "joint"]),
+        *product(["numeric"], ["categorical", "order"]),
+    ]
+    for first, second in clashes:
+        if shared := roles[first] & roles[second]:
+            raise ClearsumError(f"{quote(min(shared))} is given as both {first} and {second}")
+    return options
 
 
 def _drop(table: Table, rows: Bools, reason: str, notes: list[str]) -> Table:

@@ -4,12 +4,12 @@ from collections import Counter
 
 import numpy as np
 
-from clearsum.data.cells import USUALLY_MISSING, NameMatcher, loose_name
+from clearsum.data.cells import USUALLY_MISSING, NameMatcher, level_name, loose_name
 from clearsum.data.levels import distinct_cells, read_level
 from clearsum.data.numbers import read_numbers
 from clearsum.data.table import Table
 from clearsum.errors import ClearsumError, InputError, quote
-from clearsum.features import LARGEST_KNOT, CategoricalFeature, Feature, NumericFeature
+from clearsum.features import LARGEST_KNOT, CategoricalFeature, Direction, Feature, NumericFeature
 from clearsum_training.options import Options
 from clearsum_training.prepare.column_kinds import column_kind, is_row_id
 from clearsum_training.prepare.knots import choose_knots
@@ -27,14 +27,25 @@ def build_feature(table: Table, name: str, options: Options, notes: list[str]) -
     """Column names in `options` must be spelled as in the table. Remarks are added to `notes`."""
     if len(options.special.get(name, ())) > MOST_SPECIAL_CODES:
         raise ClearsumError(f"{quote(name)} has over {MOST_SPECIAL_CODES} special codes")
+    if name in options.order:
+        return _ordered(table, name, options, notes)
     kind = column_kind(table, name)
     if name in options.numeric or (kind == "numbers" and name not in options.categorical):
         return _numeric(table, name, options, notes)
     if name in options.categorical or kind == "levels":
+        if _direction(name, options):
+            raise ClearsumError(
+                f"{quote(name)} is a category, so it needs an order to be monotone in: pass "
+                f"--order {quote(name + '=LOWEST,...,HIGHEST')}"
+            )
         return _categorical(table, name, options, notes)
     if kind == "dates":
         raise LeftOut("it holds dates; derive a number, such as an age in days")
     raise LeftOut(f"it holds values of type {table.column(name).type}")
+
+
+def _direction(name: str, options: Options) -> Direction:
+    return 1 if name in options.increasing else -1 if name in options.decreasing else 0
 
 
 def _numeric(table: Table, name: str, options: Options, notes: list[str]) -> NumericFeature:
@@ -52,7 +63,7 @@ def _numeric(table: Table, name: str, options: Options, notes: list[str]) -> Num
         raise LeftOut("every value is missing")
     if len(present) == len(values) and np.ptp(present) == 0:
         raise LeftOut("it is constant")
-    if name not in options.numeric and is_row_id(name, values):
+    if name not in options.numeric and not _direction(name, options) and is_row_id(name, values):
         raise LeftOut("it looks like a row id (--numeric keeps it)")
     if np.abs(present).max() > LARGEST_KNOT:
         raise ClearsumError(f"{quote(name)} holds numbers too large to work with")
@@ -73,6 +84,7 @@ def _numeric(table: Table, name: str, options: Options, notes: list[str]) -> Num
         pair_knots=tuple(pair_knots.tolist()),
         special=tuple(special),
         missing_seen=len(present) < len(values),
+        monotone=_direction(name, options),
     )
 
 
@@ -119,6 +131,38 @@ def _categorical(table: Table, name: str, options: Options, notes: list[str]) ->
         pair_levels=min(len(levels), MOST_PAIR_LEVELS),
         special=tuple(sorted(special)),
         missing_seen=has_missing,
+    )
+
+
+def _ordered(table: Table, name: str, options: Options, notes: list[str]) -> CategoricalFeature:
+    counts, has_missing = _count_levels(table, name, notes)
+    matcher = NameMatcher(list(counts))
+
+    def as_in_the_data(text: str) -> str:
+        found = matcher.candidates(level_name(text))
+        return found[0] if len(found) == 1 else level_name(text)
+
+    special = tuple(map(as_in_the_data, options.special.get(name, ())))
+    levels = (*map(as_in_the_data, options.order[name]), *special)
+    if not 2 <= len(options.order[name]) <= MOST_PAIR_LEVELS:
+        raise ClearsumError(f"the order of {quote(name)} must have 2 to {MOST_PAIR_LEVELS} levels")
+    if len(set(levels)) < len(levels):
+        raise ClearsumError(
+            f"{quote(max(levels, key=levels.count))} is given twice for {quote(name)}"
+        )
+    if absent := [level for level in counts if level not in levels]:
+        raise ClearsumError(
+            f"the order of {quote(name)} leaves out {', '.join(map(quote, absent[:5]))}; put each "
+            "level in the order, or declare it with --special"
+        )
+    notes += [f"{quote(name)} never holds {quote(each)}" for each in levels if each not in counts]
+    return CategoricalFeature(
+        name=name,
+        levels=levels,
+        pair_levels=len(levels),
+        special=special,
+        missing_seen=has_missing,
+        monotone=_direction(name, options),
     )
 
 

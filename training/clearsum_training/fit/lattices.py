@@ -1,0 +1,157 @@
+"""Calibrated hierarchical lattices that produce the tables of components with monotone features.
+
+A component's *grid* is its table with each monotone feature's ordered slots replaced by a few
+vertices. A soft tree over the grid is the auxiliary function: it gives a logit for each vertex, at
+each value of the free features. Slots outside the order (missing, special) count as free, so they
+have lattices of their own in the other features. The table is the grid, sampled at the calibrated
+places of the knots.
+"""
+
+from itertools import combinations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from clearsum.arrays import Bools
+from clearsum.features import Feature, NumericFeature
+from clearsum_training.fit.layout import Layout
+from clearsum_training.fit.parameters import ComponentParameter
+from clearsum_training.fit.soft_trees import SoftTrees, slot_coordinates
+from clearsum_training.layers.interpolation import hat_weights
+from clearsum_training.layers.placement import Placement
+
+VERTICES = 4
+CALIBRATION_PIECES = 16
+LOGIT_RATE = 0.15
+CALIBRATION_RATE = 0.05
+SCALE_RATE = 0.15
+FIRST_SCALE = -2.5  # Before the softplus.
+
+
+class Lattices:
+    """Components of one order, padded to one shape. Tensors are [components, ..., bags]."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        bags: int,
+        depth: int,
+        random: np.random.Generator,
+        device: torch.device,
+    ) -> None:
+        count, order = len(layout.components), len(layout.components[0])
+        grid = Layout([_on_grid(each, order) for each in layout.features], layout.components)
+        self._trees = SoftTrees(grid, 1, bags, depth, random, device)
+        self._trees.leaves.rate = LOGIT_RATE
+        owners = torch.arange(count, device=device)
+        rises = torch.zeros(count, order, CALIBRATION_PIECES, bags, device=device)
+        self._rises = ComponentParameter(rises, owners, CALIBRATION_RATE, levelling=1.0)
+        scales = torch.full((count, bags), FIRST_SCALE, device=device)
+        self._scales = ComponentParameter(scales, owners, SCALE_RATE)
+        self._placements = [Placement([VERTICES] * (axes + 1)).to(device) for axes in range(order)]
+
+        directions = [[layout.features[each].monotone for each in own] for own in layout.components]
+        self._directions = torch.tensor(directions, device=device)
+        self._in_table = torch.from_numpy(_real_cells(layout)).to(device)
+        self._in_grid = torch.from_numpy(_real_cells(grid)).to(device)
+        self._axes = [
+            [torch.from_numpy(each).to(device) for each in _describe_axis(layout, grid, axis)]
+            for axis in range(order)
+        ]
+
+    @property
+    def parameters(self) -> list[ComponentParameter]:
+        return [*self._trees.parameters, self._rises, self._scales]
+
+    @property
+    def leaves(self) -> ComponentParameter:
+        return self._trees.leaves
+
+    def tables(self) -> Tensor:
+        """Return [cells, 1, bags]: monotone for every value of the parameters."""
+        auxiliary = self._trees.tables()[:, 0]
+        logits = auxiliary.new_zeros(*self._in_grid.shape, auxiliary.shape[1])
+        logits[self._in_grid] = auxiliary
+        values = self._place(logits)
+        for axis in range(len(self._axes)):  # Each pass moves the sampled axis to the end.
+            values = torch.einsum("cg...b,csbg->c...sb", values, self._sampling(axis))
+        return values[self._in_table][:, None]
+
+    def keep(self, kept: Tensor) -> None:
+        self._trees.keep(kept)
+        self._rises.keep(kept)
+        self._scales.keep(kept)
+        self._directions = self._directions[kept]
+        self._in_table, self._in_grid = self._in_table[kept], self._in_grid[kept]
+        self._axes = [[each[kept] for each in axis] for axis in self._axes]
+
+    def _place(self, logits: Tensor) -> Tensor:
+        """Give each cell the value from the lattice over all axes in which it is a vertex."""
+        order = len(self._axes)
+        by_component = (-1, *[1] * order)
+        scales = torch.nn.functional.softplus(self._scales.value).view(
+            *by_component, logits.shape[-1]
+        )
+        values = logits.clone()
+        for count, placement in enumerate(self._placements, start=1):
+            for axes in combinations(range(1, order + 1), count):
+                is_monotone = self._directions[:, [axis - 1 for axis in axes]].all(1)
+                if not is_monotone.any():
+                    continue
+                block = tuple(
+                    slice(VERTICES if axis in axes else None) for axis in range(order + 1)
+                )
+                front = tuple(range(count))
+                moved = logits[block].movedim(axes, front)
+                placed = placement(moved.reshape(VERTICES**count, -1)).view(moved.shape)
+                lattices = scales * (placed.movedim(front, axes) - 0.5)
+                values[block] = torch.where(
+                    is_monotone.view(*by_component, 1), lattices, values[block]
+                )
+        return values
+
+    def _sampling(self, axis: int) -> Tensor:
+        """Return [components, slots, bags, grid]: how each slot reads the grid along one axis."""
+        passed, is_ordered, copies = self._axes[axis]
+        places = passed @ self._rises.value[:, axis].softmax(1)
+        places = torch.where(self._directions[:, axis, None, None] < 0, 1 - places, places)
+        hats = hat_weights(places.clamp(0, 1) * (VERTICES - 1), max(copies.shape[2], VERTICES))
+        return torch.where(
+            is_ordered[:, :, None, None], hats[..., : copies.shape[2]], copies[:, :, None]
+        )
+
+
+def _on_grid(feature: Feature, order: int) -> Feature:
+    if not feature.monotone:
+        return feature
+    axis = feature.axis(order)
+    vertices = tuple(map(float, range(VERTICES)))
+    others = tuple(map(float, range(VERTICES, VERTICES + axis.size - axis.ordered - 1)))
+    return NumericFeature(name=feature.name, knots=vertices, pair_knots=vertices, special=others)
+
+
+def _real_cells(layout: Layout) -> Bools:
+    is_real = np.zeros((len(layout.shapes), *np.max(layout.shapes, axis=0)), bool)
+    for own, shape in zip(is_real, layout.shapes, strict=True):
+        own[tuple(map(slice, shape))] = True
+    return is_real
+
+
+def _describe_axis(layout: Layout, grid: Layout, axis: int) -> list[np.ndarray]:
+    """Return, for every slot: how much of each calibration piece lies below it, whether it is in
+    a monotone order, and otherwise which cell of the grid it copies."""
+    slots, cells = (max(shape[axis] for shape in each.shapes) for each in (layout, grid))
+    passed = np.zeros((len(layout.shapes), slots, CALIBRATION_PIECES), np.float32)
+    is_ordered = np.zeros(passed.shape[:2], bool)
+    copies = np.zeros((len(layout.shapes), slots, cells), np.float32)
+    for place, component in enumerate(layout.components):
+        feature = layout.features[component[axis]]
+        if not feature.monotone:
+            copies[place] = np.eye(slots, cells)
+            continue
+        ranks = (slot_coordinates(feature, len(component)) + 1) / 2 * CALIBRATION_PIECES
+        passed[place, : len(ranks)] = np.clip(ranks[:, None] - np.arange(CALIBRATION_PIECES), 0, 1)
+        is_ordered[place, : len(ranks)] = True
+        copies[place] = np.eye(slots, cells, VERTICES - len(ranks))
+    return [passed, is_ordered, copies]

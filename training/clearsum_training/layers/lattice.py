@@ -1,0 +1,113 @@
+"""The hierarchical lattice layer of Yanagisawa, Miyaguchi and Katsuki (2022)."""
+
+from collections.abc import Mapping
+from math import prod
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from clearsum_training.layers.interpolation import multilinear, simplex
+from clearsum_training.layers.placement import Placement
+
+MOST_VERTICES = 4096
+INTERPOLATIONS = {"multilinear": multilinear, "simplex": simplex}
+
+
+class HierarchicalLattice(nn.Module):
+    """Maps [..., inputs] to [..., 1] in [0, 1], and is monotone for every value of its parameters.
+
+    Args:
+        inputs: The number of columns.
+        monotone: For each monotone column, 1 if it is increasing and -1 if it is decreasing.
+            These columns are read between 0 and 1, and held at the edge beyond.
+        size: Vertices along each monotone column: one number, or one for each column.
+        width: The width of the two hidden layers of the default auxiliary network.
+        auxiliary: Your own network, from the free columns, [rows, free], to [rows, vertices].
+        interpolation: "multilinear" or "simplex".
+    """
+
+    monotone_columns: Tensor
+    free_columns: Tensor
+    origins: Tensor
+    slopes: Tensor
+
+    def __init__(
+        self,
+        inputs: int,
+        monotone: Mapping[int, int],
+        size: int | Mapping[int, int] = 2,
+        *,
+        width: int = 64,
+        auxiliary: nn.Module | None = None,
+        interpolation: Literal["multilinear", "simplex"] = "multilinear",
+    ) -> None:
+        super().__init__()
+        if not monotone or not set(monotone) <= set(range(inputs)):
+            raise ValueError(f"monotone must name one or more columns from 0 to {inputs - 1}")
+        if not set(monotone.values()) <= {1, -1}:
+            raise ValueError("a direction must be 1 (increasing) or -1 (decreasing)")
+        if interpolation not in INTERPOLATIONS:
+            raise ValueError(f"interpolation must be multilinear or simplex, not {interpolation!r}")
+        columns = sorted(monotone)
+        free = [column for column in range(inputs) if column not in monotone]
+        if auxiliary is not None and not free:
+            raise ValueError("an auxiliary network needs at least one free column")
+
+        self.inputs = inputs
+        self.interpolation = interpolation
+        self._sizes = _sizes_of(columns, size)
+        self.vertices = prod(self._sizes)
+        self.placement = Placement(self._sizes)
+        self.auxiliary = (
+            _default_network(len(free), width, self.vertices) if auxiliary is None else auxiliary
+        )
+        ends = torch.tensor(self._sizes) - 1.0
+        directions = torch.tensor([monotone[column] for column in columns])
+        for name, constant in (
+            ("monotone_columns", torch.tensor(columns)),
+            ("free_columns", torch.tensor(free, dtype=torch.long)),
+            ("origins", ends * (directions < 0)),
+            ("slopes", ends * directions),
+        ):
+            self.register_buffer(name, constant, persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.shape[-1] != self.inputs:
+            raise ValueError(f"expected {self.inputs} columns, not {x.shape[-1]}")
+        rows = x.reshape(-1, self.inputs)
+        logits = self.auxiliary(rows.index_select(1, self.free_columns))
+        if logits.dim() != 2 or logits.shape[1] != self.vertices:
+            raise ValueError(f"the auxiliary network must return [rows, {self.vertices}]")
+        values = self.placement(logits.T).T.expand(rows.shape[0], -1)
+        held = rows.index_select(1, self.monotone_columns).clamp(0, 1)
+        positions = torch.addcmul(self.origins, held, self.slopes)
+        result = INTERPOLATIONS[self.interpolation](values, positions, self._sizes)
+        return result.reshape(*x.shape[:-1], 1)
+
+
+def _sizes_of(columns: list[int], size: int | Mapping[int, int]) -> list[int]:
+    by_column = size if isinstance(size, Mapping) else dict.fromkeys(columns, size)
+    if set(by_column) != set(columns) or min(by_column.values()) < 2:
+        raise ValueError("size must be 2 or more for each monotone column, and name no others")
+    if (vertices := prod(by_column.values())) > MOST_VERTICES:
+        raise ValueError(f"the lattice has {vertices:,} vertices; the limit is {MOST_VERTICES:,}")
+    return [by_column[column] for column in columns]
+
+
+def _default_network(free: int, width: int, vertices: int) -> nn.Module:
+    if not free:
+        return _Constant(vertices)
+    hidden = [nn.Linear(free, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()]
+    return nn.Sequential(*hidden, nn.Linear(width, vertices))
+
+
+class _Constant(nn.Module):
+    """With no free columns, all rows share one lattice."""
+
+    def __init__(self, vertices: int) -> None:
+        super().__init__()
+        self.logits = nn.Parameter(torch.zeros(1, vertices))
+
+    def forward(self, _: Tensor) -> Tensor:
+        return self.logits
