@@ -12,6 +12,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from datasets import TARGET, split
+from pages import table, write_section
 from tools import train_clearsum
 
 # From FICO's data dictionary, for the probability of Bad.
@@ -54,12 +55,21 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         model = train_clearsum(train, Path(folder), **options, special=special, max_components=20)
     bad, result = test[TARGET] == "Bad", model.explain(test)
-    print(f"Components: {len(result.components)}")
-    print(f"Test AUC: {100 * roc_auc_score(bad, result.probability):.2f}")
     directions = dict.fromkeys(INCREASING, 1) | dict.fromkeys(DECREASING, -1)
     worst = max(largest_violation(model, test[:SWEPT_ROWS], *each) for each in directions.items())
-    print(f"Largest move against a direction: {worst:.1e}")
     gaps = code_gaps(test, bad, result.probability)
-    within = (gaps.points <= 5) | (gaps.errors <= 2)
-    print(f"Codes within two standard errors or five points: {within.sum()} of {len(gaps)}")
-    print(f"Largest gap: {gaps.points.max():.1f} points, {gaps.errors.max():.1f} standard errors")
+    outside = gaps[(gaps.points > 5) & (gaps.errors > 2)]
+    misses = [
+        f"; one is off by {points:.1f} points, {errors:.2f} errors"
+        for points, errors in outside.values
+    ]
+    rows = [
+        ["Components", str(len(result.components))],
+        ["Test AUC", f"{100 * roc_auc_score(bad, result.probability):.2f}"],
+        ["Largest move against a direction", f"{worst:.1g}"],
+        [
+            "Codes predicted within five points or two standard errors",
+            f"{len(gaps) - len(outside)} of {len(gaps)}{''.join(misses)}",
+        ],
+    ]
+    write_section("monotonicity.md", "heloc", table(["Measure", "Result"], rows))

@@ -15,6 +15,7 @@ from pmlayer.torch.hierarchical_lattice_layer import HLattice
 from clearsum_training.layers import HierarchicalLattice
 from datasets import TARGET, split
 from networks import DIRECTIONS, load_problem, train_network
+from pages import table, write_section
 from tools import fit_clearsum
 
 SIZE, SPLITS = 4, 5
@@ -41,17 +42,15 @@ def measure(folder: Path, name: str, seed: int) -> dict[str, dict[str, float]]:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    print("| Table | Monotone | pmlayer | Our layer | Additive model | Speed per epoch |")
-    print("|---|---|---|---|---|---|")
-    ratios = []
+    rows, ratios = [], []
     for name, directions in DIRECTIONS.items():
         runs = pd.json_normalize([measure(Path(sys.argv[1]), name, seed) for seed in range(SPLITS)])
         errors = runs[[f"{tool}.rmse" for tool in ("pmlayer", "layer", "additive")]]
-        cells = " | ".join(
-            f"{errors[each].mean():.3f} ± {errors[each].sem():.3f}" for each in errors
-        )
+        cells = [f"{errors[each].mean():.3f} ± {errors[each].sem():.3f}" for each in errors]
         speed = (runs["pmlayer.epoch_seconds"] / runs["layer.epoch_seconds"]).median()
-        print(f"| {name} | {len(directions)} | {cells} | {speed:.1f}× |", flush=True)
+        rows.append([name, str(len(directions)), *cells, f"{speed:.1f}×"])
         ratios.append(errors.mean() / errors["pmlayer.rmse"].mean())
-    means = " | ".join(f"{each:.3f}" for each in np.exp(np.log(ratios).mean(axis=0)))
-    print(f"| Over pmlayer, geometric mean | | {means} | |")
+    means = [f"{each:.3f}" for each in np.exp(np.log(ratios).mean(axis=0))]
+    rows.append(["Over pmlayer, geometric mean", "", *means, ""])
+    header = ["Set", "Monotone features", "pmlayer", "Our layer", "Additive model", "Speed"]
+    write_section("layers.md", "peers", table(header, rows))

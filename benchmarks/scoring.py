@@ -12,6 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 from datasets import TARGET, split
+from pages import table, write_section
 
 COMPONENTS = 50
 ROWS = 100_000
@@ -53,10 +54,22 @@ if __name__ == "__main__":
     if arguments.ebm_only:
         print(time_ebm(split(arguments.data, arguments.ebm_only)[0]))
         raise SystemExit
-    print("| Table | One row | Batch, rows/s | EBM, rows/s | Ratio |\n|---|---|---|---|---|")
+    rows = []
     for name in ("magic", "adult", "heloc"):
         ours, one_row = time_clearsum(split(arguments.data, name)[0])
         command = [arguments.peers, "-W", "ignore", __file__, arguments.data, "--ebm-only", name]
         theirs = float(subprocess.check_output(command))
-        batch = f"{ours:,.0f} | {theirs:,.0f} | {ours / theirs:.2f}"
-        print(f"| {name} | {one_row * 1e6:.0f} µs | {batch} |")
+        rows.append(
+            [
+                name,
+                f"{one_row * 1e6:.0f} µs",
+                f"{ours:,.0f}",
+                f"{theirs:,.0f}",
+                f"{ours / theirs:.2f}",
+            ]
+        )
+    write_section(
+        "benchmarks.md",
+        "scoring",
+        table(["Set", "One row", "Rows/s", "EBM's rows/s", "Ratio"], rows),
+    )

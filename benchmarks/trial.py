@@ -34,13 +34,14 @@ def score(task: str, truth: pd.Series, predicted: np.ndarray) -> dict[str, float
 def run_trial(folder: Path, tool: str, name: str, seed: int, tuning: bool, **options) -> dict:
     train, test = split(folder, name, seed, tuning)
     task = DATASETS[name].task
-    started = time.process_time()
+    started, wall_started = time.process_time(), time.perf_counter()
     predict, count_components = TOOLS[tool](train, task, seed, **options)
-    seconds = time.process_time() - started
+    seconds, wall_seconds = time.process_time() - started, time.perf_counter() - wall_started
     return {
         **score(task, test[TARGET], predict(test.drop(columns=TARGET))),
         "components": count_components(),
         "seconds": seconds,
+        "wall_seconds": wall_seconds,
         "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
     }
 

@@ -19,6 +19,9 @@ from clearsum.data.table import as_table
 from clearsum.features import CategoricalFeature, NumericFeature
 from clearsum.format.metadata import LINKS, ComponentInfo, Metadata, TrainingSummary
 from clearsum_training.export import export
+from clearsum_training.fit.losses import SquaredLoss
+from clearsum_training.fit.positions import locate_rows
+from clearsum_training.fit.sample import deal_rows
 from clearsum_training.options import make_options
 from clearsum_training.prepare.dataset import prepare
 from clearsum_training.training import train
@@ -82,6 +85,16 @@ def trained(frame, **options):
 def train_to(path, frame, **options):
     export(trained(frame, **options), path)
     return clearsum.load(path)
+
+
+def sample_of(data, device):
+    positions, _ = locate_rows(data.features, data.values, data.weights, device)
+    random = np.random.default_rng(0)
+    return deal_rows(positions, data.target.values, data.weights, SquaredLoss(), 8, random)[0]
+
+
+def index_of(layout, values, device):
+    return layout.index(locate_rows(layout.features, values, np.ones(len(values)), device)[0])
 
 
 def component_names(result):

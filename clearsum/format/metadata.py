@@ -26,10 +26,9 @@ class ComponentInfo(_Record):
 
 
 class PathPoint(_Record):
-    """The bags' mean size and their held-out loss, at one strength of the selection penalty."""
+    """The held-out log loss or RMSE of a quick fit with this many components."""
 
-    penalty: float
-    components: float
+    components: int
     loss: float
 
 

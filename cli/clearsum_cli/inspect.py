@@ -20,5 +20,8 @@ def run(arguments: argparse.Namespace) -> None:
         print(json.dumps(description, indent=2))
         return
     print(summarise(description))
+    print("\nComponents  Held-out loss of a quick fit")
+    for point in description["training"]["path"]:
+        print(f"{point['components']:>10}  {point['loss']:.5g}")
     if notes := description["training"]["notes"]:
         print("\nNotes from training:", *notes, sep="\n  ")

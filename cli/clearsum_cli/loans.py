@@ -11,6 +11,7 @@ TARGET = "outcome"
 NO_BUREAU_RECORD = -9
 NEVER_LATE = -7
 SPECIAL_CODES = {"months_since_late": [NO_BUREAU_RECORD, NEVER_LATE]}
+DIRECTIONS = {"decreasing": ["income", "months_since_late"]}
 PURPOSE_EFFECTS = {"car": -0.3, "home improvement": -0.2, "consolidation": 0.2, "business": 0.7}
 
 EXAMPLE = {

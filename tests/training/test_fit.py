@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 import torch
 from sklearn import datasets
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 
 import clearsum
 from clearsum.additive import is_allowed
 from clearsum.format.model_file import read_model_file, serialize
+from clearsum_training.fit import detail
 from support import TASK_OPTIONS, component_names, mixed_frame, train_to, trained
 
 
@@ -71,28 +73,37 @@ def test_screening_finds_the_pairs_among_many_features():
 
 
 def test_the_path_shows_what_a_smaller_model_costs():
-    path = trained(planted()).metadata.training.path
-    assert [point.components for point in path] == sorted(
-        (point.components for point in path), reverse=True
+    result = trained(planted())
+    losses = {point.components: point.loss for point in result.metadata.training.path}
+    assert list(losses) == sorted(losses)
+    assert (
+        losses[min(losses)] > losses[len(result.model.components)] == pytest.approx(0.55, abs=0.06)
     )
-    assert path[-1].loss > min(point.loss for point in path) == pytest.approx(0.55, abs=0.08)
 
 
-@pytest.mark.parametrize(
-    ("load", "floor"),
-    [
-        (datasets.load_breast_cancer, 0.985),
-        (datasets.load_wine, 0.98),
-        (datasets.load_diabetes, 0.3),
-    ],
-)
-def test_real_data(tmp_path, load, floor):
+def test_batches_that_grow_fit_as_well_as_the_whole_table(monkeypatch):
+    whole = trained(planted(6000, 6)).metadata.training.held_out["rmse"]
+    monkeypatch.setitem(detail.FIRST_BATCH_ROWS, "cpu", 300)
+    assert trained(planted(6000, 6)).metadata.training.held_out["rmse"] < 1.03 * whole
+
+
+@pytest.mark.parametrize("load", [datasets.load_breast_cancer, datasets.load_wine])
+def test_real_classes(tmp_path, load):
     fit_rows, test_rows = train_test_split(load(as_frame=True).frame, random_state=0)
     result = train_to(tmp_path / "real.onnx", fit_rows, target="target").explain(test_rows)
-    if result.probability is None:
-        assert r2_score(test_rows.target, result.prediction) > floor
-    else:
-        assert roc_auc_score(test_rows.target, result.probability, multi_class="ovo") > floor
+    assert roc_auc_score(test_rows.target, result.probability, multi_class="ovo") > 0.985
+
+
+def test_real_amounts_are_predicted_as_well_as_by_a_forest(tmp_path):
+    x, test_x, y, test_y = train_test_split(
+        *datasets.load_diabetes(return_X_y=True, as_frame=True), random_state=0
+    )
+    ours = train_to(tmp_path / "real.onnx", x.assign(y=y)).predict(test_x)
+    assert (
+        r2_score(test_y, ours)
+        > RandomForestRegressor(random_state=0).fit(x, y).score(test_x, test_y)
+        > 0
+    )
 
 
 def test_the_held_out_metric_finds_nothing_in_noise():

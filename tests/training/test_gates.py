@@ -7,16 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clearsum.additive import is_allowed
+from clearsum_training.fit.detail import Effort
 from clearsum_training.fit.gated_model import GatedModel
 from clearsum_training.fit.gates import CLOSED, Gates, entropy, pair_gate, smooth_step
 from clearsum_training.fit.layout import Layout
-from clearsum_training.fit.losses import SquaredLoss
 from clearsum_training.fit.progress import Progress
+from clearsum_training.fit.ranking import fill_budget
 from clearsum_training.fit.refit import refit
-from clearsum_training.fit.sample import ALL_ROWS, deal_rows
-from clearsum_training.fit.selection import fill_budget
 from clearsum_training.fit.settings import Settings
-from support import prepared
+from support import prepared, sample_of
 
 
 def test_smooth_step_follows_the_paper():
@@ -57,11 +56,14 @@ def test_a_budget_is_filled_exactly_and_keeps_the_hierarchy(ranked, budget, hier
 def gated_model(frame, device):
     data = prepared(frame, target="amount", ignore=["approved", "grade"])
     random = np.random.default_rng(0)
-    sample, _ = deal_rows(
-        data.values, data.target.values, data.weights, SquaredLoss(), 8, random, device
-    )
+    sample = sample_of(data, device)
     mains = refit(
-        Layout(data.features, [(each,) for each in range(5)]), sample, 3, 5, random, Progress()
+        Layout(data.features, [(each,) for each in range(5)]),
+        sample,
+        3,
+        Effort(5, 5, 0),
+        random,
+        Progress(),
     )
     pairs = list(combinations(range(5), 2))
     screened = torch.ones(len(pairs), 8, dtype=torch.bool, device=device)
@@ -71,7 +73,7 @@ def gated_model(frame, device):
 def test_closed_components_leave_with_their_optimiser_state(frame, device):
     model = gated_model(frame, device)
     for _ in range(5):
-        model.step(ALL_ROWS, 1e-4)
+        model.step(1e-4)
     model.gates.parameter.value.data[3] = CLOSED
     kept = (model.gates.values()[1] > 0).any(1)
     assert (~kept).sum() == 5  # The main effect, and by the strong hierarchy its four pairs.
@@ -86,5 +88,5 @@ def test_closed_components_leave_with_their_optimiser_state(frame, device):
     assert len(routing.momentum) < routing_rows
     survivors = [table for table, stays in zip(tables, kept, strict=True) if stays]
     torch.testing.assert_close(model.layout.split(model.shapes.tables()), survivors)
-    model.step(ALL_ROWS, 1e-4)
+    model.step(1e-4)
     assert np.isfinite(model.held_out_loss())

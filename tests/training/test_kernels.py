@@ -14,7 +14,7 @@ from clearsum_training.fit.hardware import computing_with
 from clearsum_training.fit.layout import Layout
 from clearsum_training.fit.soft_trees import SoftTrees
 from clearsum_training.kernels import detail_step, soft_tree, table_read
-from support import random_model
+from support import index_of, random_model
 
 # Outputs and bags, with bags that do and do not fill whole vectors.
 SHAPES = pytest.mark.parametrize(("outputs", "bags"), [(1, 8), (3, 3), (2, 11)])
@@ -66,7 +66,7 @@ def test_table_read(device, seed, outputs, bags, rows):
     expected = plain_read(tables, layout, values)
     (expected_gradient,) = torch.autograd.grad(expected, tables, incoming)
 
-    index = layout.index(values, device)
+    index = index_of(layout, values, device)
     scores = table_read.read_tables(tables.to(device), index)
     assert_close(scores, expected)
     assert_close(torch.autograd.grad(scores, tables, incoming.to(device))[0], expected_gradient)
@@ -77,7 +77,7 @@ def test_table_read(device, seed, outputs, bags, rows):
 
 def test_table_gradient_has_the_same_bits_on_any_number_of_threads():
     layout = random_layout(0)
-    index = layout.index(probe_rows(layout.features), torch.device("cpu"))
+    index = index_of(layout, probe_rows(layout.features), torch.device("cpu"))
     incoming = torch.randn(index.positions.shape[1], 2, 8)
     results = []
     for threads in (1, 2):

@@ -1,5 +1,6 @@
 """The public layers."""
 
+import re
 from itertools import product
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import nn
 from clearsum_training.layers import Calibration, HierarchicalLattice
 from clearsum_training.layers.interpolation import multilinear, simplex
 from clearsum_training.layers.placement import Placement
+from support import ROOT
 
 SIZES = st.lists(st.integers(2, 5), min_size=1, max_size=3)
 INTERPOLATIONS = pytest.mark.parametrize("interpolation", ["multilinear", "simplex"])
@@ -163,6 +165,13 @@ def test_torch_onnx_exports_the_layers(tmp_path, interpolation, inputs):
         np.testing.assert_allclose(
             session.run(None, {"x": x.numpy()})[0], model(x).detach(), atol=1e-5
         )
+
+
+def test_the_manuals_wide_model_learns():
+    torch.manual_seed(0)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/layers.md").read_text(), re.S)
+    exec(example, names := {})
+    assert names["loss"] < 0.1 * names["y"].var()
 
 
 @pytest.mark.parametrize(

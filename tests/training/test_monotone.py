@@ -7,14 +7,13 @@ import torch
 
 from clearsum import ClearsumError
 from clearsum.format.model_file import read_model_file
+from clearsum_training.fit.detail import Effort
 from clearsum_training.fit.layout import Layout
-from clearsum_training.fit.losses import SquaredLoss
 from clearsum_training.fit.monotonicity import remove_rounding
 from clearsum_training.fit.progress import Progress
 from clearsum_training.fit.refit import refit
-from clearsum_training.fit.sample import deal_rows
 from clearsum_training.fit.shapes import Shapes
-from support import component_names, prepared, train_to, trained
+from support import component_names, prepared, sample_of, train_to, trained
 
 GRADES = ["poor", "fair", "good", "top"]
 CONSTRAINTS = {
@@ -107,14 +106,15 @@ def test_tables_are_monotone_by_construction_and_not_by_repair(device, joint):
     data = prepared(fighting(800), **CONSTRAINTS, joint=joint)
     components = [(0,), (1,), (2,), (3,), (0, 1), (0, 2), (1, 3), (2, 3), *data.joints]
     layout, random = Layout(data.features, components), np.random.default_rng(0)
-    sample, _ = deal_rows(
-        data.values, data.target.values, data.weights, SquaredLoss(), 8, random, device
-    )
+    sample = sample_of(data, device)
     shapes = Shapes(layout, sample, 3, random)
     torch.manual_seed(0)
     for parameter in shapes.parameters:
         parameter.value.data.normal_(std=3)
-    for tables in (shapes.tables(), refit(layout, sample, 3, 40, random, Progress()).tables):
+    for tables in (
+        shapes.tables(),
+        refit(layout, sample, 3, Effort(40, 40, 0), random, Progress()).tables,
+    ):
         for component, table in zip(components, layout.split(tables.detach().cpu()), strict=True):
             repaired = remove_rounding(table.numpy(), [data.features[each] for each in component])
             np.testing.assert_allclose(repaired, table, atol=2e-5)

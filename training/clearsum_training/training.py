@@ -10,7 +10,6 @@ from tqdm import tqdm
 from clearsum.additive import AdditiveModel, read_table
 from clearsum.errors import quote
 from clearsum.format.metadata import LINKS, ComponentInfo, Metadata, PathPoint, TrainingSummary
-from clearsum_training.fit.centring import slot_shares
 from clearsum_training.fit.hardware import choose_device, computing_with
 from clearsum_training.fit.losses import LogisticLoss, Loss, SoftmaxLoss, SquaredLoss
 from clearsum_training.fit.pipeline import Fitted, fit
@@ -21,7 +20,7 @@ from clearsum_training.prepare.dataset import PAIR_JOINER, Dataset
 from clearsum_training.prepare.target import Target
 
 # Rows beyond this add nothing to a figure that only ranks components.
-IMPORTANCE_ROWS = 200_000
+IMPORTANCE_ROWS = 50_000
 # Held-out metrics past these usually mean that a feature gives the target away.
 TOO_GOOD = {"auc": 0.9999, "r2": 0.9999}
 
@@ -35,7 +34,8 @@ class TrainedModel:
 def train(dataset: Dataset, show_progress: bool = False) -> TrainedModel:
     options = dataset.options
     settings = Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
-    device = choose_device(options.device)
+    loss = _loss_for(dataset.target)
+    device = choose_device(options.device, dataset.values.size * loss.outputs)
     with computing_with(options.threads), _progress_bar(show_progress) as progress:
         fitted = fit(
             dataset.features,
@@ -43,7 +43,7 @@ def train(dataset: Dataset, show_progress: bool = False) -> TrainedModel:
             dataset.values,
             dataset.target.values,
             dataset.weights,
-            _loss_for(dataset.target),
+            loss,
             settings,
             device,
             progress,
@@ -84,7 +84,7 @@ def _describe(fitted: Fitted, model: AdditiveModel, dataset: Dataset) -> Metadat
     options, target, held_out = dataset.options, dataset.target, fitted.held_out
     components = _describe_components(fitted.model, dataset)
     metrics = measure(target.task, held_out.scores, held_out.target, held_out.weights)
-    columns = dict(zip(dataset.features, dataset.values.T, strict=True))
+    shares = dict(zip(dataset.features, fitted.shares, strict=True))
     return Metadata(
         task=target.task,
         link=LINKS[target.task],
@@ -93,10 +93,7 @@ def _describe(fitted: Fitted, model: AdditiveModel, dataset: Dataset) -> Metadat
         labels=target.labels,
         unseen=options.unseen,
         features=model.features,
-        shares={
-            feature.name: tuple(slot_shares(feature.axis(), columns[feature], dataset.weights))
-            for feature in model.features
-        },
+        shares={feature.name: tuple(shares[feature]) for feature in model.features},
         components=components,
         training=TrainingSummary(
             rows=len(dataset.values),
@@ -137,6 +134,6 @@ def _warnings(
     if any(metrics.get(name, 0) >= limit for name, limit in TOO_GOOD.items()):
         strongest = max(components, key=lambda component: component.importance)
         yield (
-            f"held-out rows are predicted almost perfectly; check that {quote(strongest.name)} is known "
-            "before the outcome is"
+            f"held-out rows are predicted almost perfectly; check that {quote(strongest.name)} "
+            "is known before the outcome is"
         )

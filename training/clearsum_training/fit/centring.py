@@ -12,14 +12,7 @@ import numpy as np
 from clearsum.additive import AdditiveModel, Component, read_table
 from clearsum.arrays import Floats
 from clearsum.features import Axis, Feature
-
-
-def slot_shares(axis: Axis, values: Floats, weights: Floats) -> Floats:
-    """Return the share of the training weight that reads each slot."""
-    slots, fractions = axis.locate(values)
-    shares = np.bincount(slots, weights * (1 - fractions), axis.size)
-    shares[1:] += np.bincount(slots, weights * fractions, axis.size)[:-1]
-    return np.asarray(shares / shares.sum())
+from clearsum_training.fit.positions import coarse_shares
 
 
 def centre(
@@ -27,12 +20,11 @@ def centre(
     components: Sequence[Component],
     tables: Sequence[Floats],
     intercept: Floats,
-    values: Floats,
-    weights: Floats,
+    fine_shares: Sequence[Floats],
 ) -> AdditiveModel:
     @cache
     def shares(feature: int, order: int) -> Floats:
-        return slot_shares(features[feature].axis(order), values[:, feature], weights)
+        return coarse_shares(features[feature], order, fine_shares[feature])
 
     result = {each: table.copy() for each, table in zip(components, tables, strict=True)}
     intercept = intercept.copy()

@@ -1,16 +1,20 @@
 """GRAND-SLAMIN's model: components times gates, trained end to end, shrinking as gates close."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from clearsum.additive import Component
 from clearsum.features import Feature, NumericFeature
+from clearsum_training.fit.batches import BATCH_ROWS, Batches, watched_loss
 from clearsum_training.fit.gates import Gates
 from clearsum_training.fit.layout import Layout
-from clearsum_training.fit.parameters import ComponentParameter
+from clearsum_training.fit.parameters import ComponentParameter, descend
 from clearsum_training.fit.refit import Fit
-from clearsum_training.fit.sample import WATCHED_ROWS, Sample
+from clearsum_training.fit.replay import Replay
+from clearsum_training.fit.sample import Sample
 from clearsum_training.fit.settings import Settings
 from clearsum_training.fit.shapes import Shapes
 from clearsum_training.kernels.table_read import add_into_tables, read_tables
@@ -19,8 +23,8 @@ from clearsum_training.kernels.table_read import add_into_tables, read_tables
 PAIR_KNOTS = 11
 INTERCEPT_RATE = 0.01
 # Without a price on a component's size, its gate could shrink at no cost while its leaves grew.
-LEAF_DECAY = 1.0
-OUTPUT_DECAY = 0.01
+LEAF_DECAY = 3.0
+OUTPUT_DECAY = 0.03
 # A monotone pair can only add slope, so its main effect starts with some to spare.
 MONOTONE_START = 0.5
 
@@ -41,10 +45,11 @@ class GatedModel:
         random: np.random.Generator,
     ) -> None:
         self._sample = sample
+        self.device = sample.device
         self._entropy_weight = settings.entropy_penalty
         components = [*mains.layout.components, *pairs]
         self.layout = Layout([_coarsen(feature) for feature in mains.layout.features], components)
-        self._index = self.layout.index(sample.values, sample.device)
+        self._index = self.layout.index(sample.positions)
         self._owners = self.layout.owners(sample.device)
         opened = torch.nn.functional.pad(screened, (0, 0, len(components) - len(pairs), 0), value=1)
         self.gates = Gates(components, opened, settings.hierarchy, settings.pair_penalty)
@@ -67,32 +72,24 @@ class GatedModel:
         self._start = start - means[self._owners]
         intercept = (mains.intercept + means.sum(0))[None]
         self._intercept = ComponentParameter(intercept, self._owners[:1], INTERCEPT_RATE)
+        self._penalty = start.new_zeros(())
+        self._batches = Batches(sample, self._index, BATCH_ROWS[self.device.type])
+        self._prepare_steps()
 
-    def step(self, rows: slice, penalty: float | None) -> None:
+    def step(self, penalty: float | None) -> None:
         """Take one step at λ = `penalty`. With None, the gates stay as they are."""
-        own, factors = self.gates.values()
-        ungated = self.shapes.tables() + self._start
-        tables = ungated * factors.index_select(0, self._owners)[:, None]
-        scores = read_tables(tables, self._index.rows(rows)) + self._intercept.value
-        objective = (
-            self._sample.objective(scores, rows)
-            + self.gates.penalty(own, penalty or 0.0, self._entropy_weight)
-            + LEAF_DECAY * self.unit * self.shapes.squared_leaves()
-            + OUTPUT_DECAY / 2 * (self._mass * ungated * ungated).sum()
-        )
-        objective.backward()
-        for parameter in (*self.shapes.parameters, self._intercept):
-            parameter.step()
-        if penalty is None:
-            self.gates.parameter.value.grad = None
-        else:
-            self.gates.step()
-        self._last_tables = tables.detach()
+        self._batches.advance()
+        self._penalty.fill_(penalty or 0.0)
+        (self._step_of_shapes if penalty is None else self._step_of_all)()
 
+    def factors(self) -> Tensor:
+        """Return [components, bags]: what the gates multiply each component by."""
+        return self.gates.values()[1].detach()
+
+    @torch.no_grad()
     def held_out_loss(self) -> float:
-        """Return the held-out loss of the tables that the last step read."""
-        scores = read_tables(self._last_tables, self._index.rows(WATCHED_ROWS))
-        return self._sample.held_out_loss(scores + self._intercept.value.detach(), WATCHED_ROWS)
+        tables = self._gated(self.shapes.tables() + self._start, self.factors())
+        return watched_loss(tables, self._intercept.value, self._index, self._sample)
 
     def keep(self, kept: Tensor) -> None:
         """Sparse backpropagation: the other components leave, with their optimiser state."""
@@ -102,6 +99,31 @@ class GatedModel:
         self._owners = self.layout.owners(kept.device)
         self.shapes.keep(kept)
         self.gates.keep(kept, self.layout.components)
+        self._batches.use(self._index)
+        self._prepare_steps()
+
+    def _prepare_steps(self) -> None:
+        others = [*self.shapes.parameters, self._intercept]
+        self._step_of_shapes = Replay(partial(self._descend, others), self.device)
+        self._step_of_all = Replay(
+            partial(self._descend, [*others, self.gates.parameter]), self.device
+        )
+
+    def _descend(self, parameters: list[ComponentParameter]) -> None:
+        own, factors = self.gates.values()
+        ungated = self.shapes.tables() + self._start
+        scores = read_tables(self._gated(ungated, factors), self._batches.index)
+        objective = (
+            self._batches.objective(scores + self._intercept.value)
+            + self.gates.penalty(own, self._penalty, self._entropy_weight)
+            + LEAF_DECAY * self.unit * self.shapes.squared_leaves()
+            + OUTPUT_DECAY / 2 * (self._mass * ungated * ungated).sum()
+        )
+        descend(objective, parameters)
+        self.gates.settle()
+
+    def _gated(self, tables: Tensor, factors: Tensor) -> Tensor:
+        return tables * factors.index_select(0, self._owners)[:, None]
 
     def _by_component(self, cells: Tensor) -> Tensor:
         totals = cells.new_zeros(len(self.layout.components), *cells.shape[1:])

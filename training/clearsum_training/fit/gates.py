@@ -45,6 +45,7 @@ class Gates:
         self.parameter = ComponentParameter(
             torch.where(opened, WIDEST, CLOSED), owners, RATE, memory=0.9
         )
+        self._closed = ~opened
         self._link(components)
 
     def _link(self, components: list[Component]) -> None:
@@ -64,19 +65,20 @@ class Gates:
         """Return each component's own gate z, and its factor in the score under the hierarchy."""
         own = smooth_step(self.parameter.value)
         padded = torch.cat([own, torch.zeros_like(own[:1]), torch.ones_like(own[:1])])
-        first, second = padded[self.parents].unbind(1)
+        first, second = (padded.index_select(0, each) for each in self.parents.T)
         return own, pair_gate(first, second, own, self.hierarchy)
 
-    def penalty(self, own: Tensor, strength: float, entropy_weight: float) -> Tensor:
+    def penalty(self, own: Tensor, strength: Tensor | float, entropy_weight: float) -> Tensor:
         """λ(Σ z_j + α Σ z_jk), and the entropy term, which grows in step with λ."""
         return strength * (self.prices * (own + entropy_weight * entropy(own))).sum()
 
     @torch.no_grad()
-    def step(self) -> None:
-        was_closed = self.parameter.value <= CLOSED
-        self.parameter.step()
-        self.parameter.value.clamp_(CLOSED, WIDEST).masked_fill_(was_closed, CLOSED)
+    def settle(self) -> None:
+        """After a step: hold the gates in range, and keep the closed ones closed."""
+        self.parameter.value.clamp_(CLOSED, WIDEST).masked_fill_(self._closed, CLOSED)
+        self._closed.copy_(self.parameter.value <= CLOSED)
 
     def keep(self, kept: Tensor, components: list[Component]) -> None:
         self.parameter.keep(kept)
+        self._closed = self._closed[kept]
         self._link(components)

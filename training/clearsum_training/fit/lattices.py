@@ -59,6 +59,7 @@ class Lattices:
             [torch.from_numpy(each).to(device) for each in _describe_axis(layout, grid, axis)]
             for axis in range(order)
         ]
+        self._plan()
 
     @property
     def parameters(self) -> list[ComponentParameter]:
@@ -71,12 +72,12 @@ class Lattices:
     def tables(self) -> Tensor:
         """Return [cells, 1, bags]: monotone for every value of the parameters."""
         auxiliary = self._trees.tables()[:, 0]
-        logits = auxiliary.new_zeros(*self._in_grid.shape, auxiliary.shape[1])
-        logits[self._in_grid] = auxiliary
-        values = self._place(logits)
+        padded = auxiliary.new_zeros(self._in_grid.numel(), auxiliary.shape[1])
+        logits = padded.index_copy(0, self._grid_cells, auxiliary)
+        values = self._place(logits.view(*self._in_grid.shape, -1))
         for axis in range(len(self._axes)):  # Each pass moves the sampled axis to the end.
             values = torch.einsum("cg...b,csbg->c...sb", values, self._sampling(axis))
-        return values[self._in_table][:, None]
+        return values.flatten(0, -2).index_select(0, self._table_cells)[:, None]
 
     def keep(self, kept: Tensor) -> None:
         self._trees.keep(kept)
@@ -85,30 +86,36 @@ class Lattices:
         self._directions = self._directions[kept]
         self._in_table, self._in_grid = self._in_table[kept], self._in_grid[kept]
         self._axes = [[each[kept] for each in axis] for axis in self._axes]
+        self._plan()
+
+    def _plan(self) -> None:
+        """Work out here what a step would otherwise have to wait for the device to tell it."""
+        self._grid_cells = self._in_grid.flatten().nonzero()[:, 0]
+        self._table_cells = self._in_table.flatten().nonzero()[:, 0]
+        order = len(self._axes)
+        # Larger sets of axes come later, and overwrite the cells that they share with smaller ones.
+        masks = {
+            axes: self._directions[:, [axis - 1 for axis in axes]]
+            .ne(0)
+            .all(1)
+            .view(-1, *[1] * (order + 1))
+            for count in range(1, order + 1)
+            for axes in combinations(range(1, order + 1), count)
+        }
+        self._monotone_in = {axes: mask for axes, mask in masks.items() if mask.any()}
 
     def _place(self, logits: Tensor) -> Tensor:
         """Give each cell the value from the lattice over all axes in which it is a vertex."""
-        order = len(self._axes)
-        by_component = (-1, *[1] * order)
-        scales = torch.nn.functional.softplus(self._scales.value).view(
-            *by_component, logits.shape[-1]
-        )
+        scales = torch.nn.functional.softplus(self._scales.value)
+        scales = scales.view(len(scales), *[1] * len(self._axes), -1)
         values = logits.clone()
-        for count, placement in enumerate(self._placements, start=1):
-            for axes in combinations(range(1, order + 1), count):
-                is_monotone = self._directions[:, [axis - 1 for axis in axes]].all(1)
-                if not is_monotone.any():
-                    continue
-                block = tuple(
-                    slice(VERTICES if axis in axes else None) for axis in range(order + 1)
-                )
-                front = tuple(range(count))
-                moved = logits[block].movedim(axes, front)
-                placed = placement(moved.reshape(VERTICES**count, -1)).view(moved.shape)
-                lattices = scales * (placed.movedim(front, axes) - 0.5)
-                values[block] = torch.where(
-                    is_monotone.view(*by_component, 1), lattices, values[block]
-                )
+        for axes, is_monotone in self._monotone_in.items():
+            block = tuple(slice(VERTICES if axis in axes else None) for axis in range(logits.dim()))
+            front = tuple(range(len(axes)))
+            moved = logits[block].movedim(axes, front)
+            placed = self._placements[len(axes) - 1](moved.reshape(VERTICES ** len(axes), -1))
+            lattices = scales * (placed.view(moved.shape).movedim(front, axes) - 0.5)
+            values[block] = torch.where(is_monotone, lattices, values[block])
         return values
 
     def _sampling(self, axis: int) -> Tensor:

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from clearsum.additive import Component
-from clearsum.arrays import Bools, Floats
+from clearsum.arrays import Bools
 from clearsum.features import Feature
-from clearsum_training.kernels.table_read import TableIndex
+from clearsum_training.fit.positions import coarse_positions
+from clearsum_training.kernels.table_index import TableIndex
 
 
 class Layout:
@@ -42,16 +43,14 @@ class Layout:
         """Return the component that each cell belongs to."""
         return torch.from_numpy(np.repeat(np.arange(len(self.sizes)), self.sizes)).to(device)
 
-    def index(self, values: Floats, device: torch.device) -> TableIndex:
-        """Locate rows, given as [rows, features]."""
+    def index(self, fine: Tensor) -> TableIndex:
+        """Index rows by their positions on the fine axes, [features, rows]."""
         needed = sorted({(feature, len(each)) for each in self.components for feature in each})
         places = {key: place for place, key in enumerate(needed)}
-        positions = np.empty((len(needed), len(values)), np.float32)
-        interpolated = np.empty(len(needed), bool)
+        positions = fine.new_empty(len(needed), fine.shape[1])
         for place, (feature, order) in enumerate(needed):
-            slots, fractions = self.features[feature].axis(order).locate(values[:, feature])
-            positions[place] = slots + fractions
-            interpolated[place] = fractions.any()
+            positions[place] = coarse_positions(self.features[feature], order, fine[feature])
+        interpolated = torch.stack([row.frac().any() for row in positions]).cpu().numpy()
 
         axes = np.zeros((len(self.components), self.most_axes), np.int64)
         strides = np.zeros_like(axes)
@@ -61,7 +60,7 @@ class Layout:
         sloped = interpolated[axes] & (strides > 0)
         sloped_first = np.argsort(~sloped, axis=1, kind="stable")
         return TableIndex(
-            positions=torch.from_numpy(positions).to(device),
+            positions=positions,
             starts=self.starts,
             axes=np.take_along_axis(axes, sloped_first, axis=1),
             strides=np.take_along_axis(strides, sloped_first, axis=1),

@@ -35,8 +35,8 @@ class Loss(ABC):
         """Return the shift and scale that the target loses for the fit, and scores gain after."""
         return 0.0, 1.0
 
-    def reported(self, mean_loss: float, scale: float) -> float:
-        """Return a mean loss as users know it, in the target's own units."""
+    def reported(self, mean_loss: float) -> float:
+        """Return a mean loss as users know it, which scales with the target."""
         return mean_loss
 
 
@@ -59,8 +59,8 @@ class SquaredLoss(Loss):
         spread = np.sqrt(np.average(((target - mean) / largest) ** 2, weights=weights))
         return float(mean), float(largest * spread)
 
-    def reported(self, mean_loss: float, scale: float) -> float:
-        return math.sqrt(2 * mean_loss) * scale
+    def reported(self, mean_loss: float) -> float:
+        return math.sqrt(2 * mean_loss)
 
 
 class LogisticLoss(Loss):

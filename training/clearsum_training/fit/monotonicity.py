@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from torch import Tensor
 
 from clearsum.arrays import Floats
 from clearsum.features import Feature
@@ -31,13 +32,13 @@ def opposed_features(fit: Fit, sample: Sample) -> list[Feature]:
     gradients = (gradient[:, 0, 0] * sample.weights).cpu().double().numpy()
     return [
         feature
-        for feature, values in zip(fit.layout.features, sample.values.T, strict=True)
-        if feature.monotone and _opposition(feature, values, gradients) > OPPOSED
+        for feature, positions in zip(fit.layout.features, sample.positions, strict=True)
+        if feature.monotone and _opposition(feature, positions, gradients) > OPPOSED
     ]
 
 
-def _opposition(feature: Feature, values: Floats, gradients: Floats) -> float:
-    slots, _ = feature.axis().locate(values)
+def _opposition(feature: Feature, positions: Tensor, gradients: Floats) -> float:
+    slots = positions.long().cpu().numpy()
     in_order = slots < feature.axis().ordered
     ranks, gradients = slots[in_order] * float(feature.monotone), gradients[in_order]
     cuts = np.unique(np.quantile(ranks, np.linspace(0, 1, CUTS + 2)))

@@ -22,27 +22,23 @@ class ComponentParameter:
         self.rate = rate
         self.memory = memory
         self.levelling = levelling
-        self.steps = 0
+        self.steps = value.new_zeros(())
         self.momentum = torch.zeros_like(value)
         self.row_counts = torch.bincount(owners)[:, None]
         self.second_moment = value.new_zeros(len(self.row_counts), value.shape[-1])
 
     @torch.no_grad()
-    def step(self) -> None:
-        gradient, self.value.grad = self.value.grad, None
-        assert gradient is not None
+    def step(self, gradient: Tensor) -> None:
         self.steps += 1
         self.momentum.lerp_(gradient, 1 - MOMENTUM)
         by_row = gradient.square().reshape(len(gradient), -1, gradient.shape[-1]).mean(1)
         squares = torch.zeros_like(self.second_moment).index_add_(0, self.owners, by_row)
         self.second_moment.lerp_(squares / self.row_counts, 1 - self.memory)
         moment = self.second_moment + self.levelling * self.second_moment.mean(0)
-        spread = (moment / (1 - self.memory**self.steps)).sqrt_().add_(1e-12)[self.owners]
-        self.value.addcdiv_(
-            self.momentum,
-            spread.reshape(len(spread), *[1] * (gradient.dim() - 2), -1),
-            value=-self.rate / (1 - MOMENTUM**self.steps),
-        )
+        spread = (moment / (1 - self.memory**self.steps)).sqrt_().add_(1e-12)
+        spread = spread.mul_(1 - MOMENTUM**self.steps).index_select(0, self.owners)
+        shape = (len(spread), *[1] * (gradient.dim() - 2), -1)
+        self.value.addcdiv_(self.momentum, spread.view(shape), value=-self.rate)
 
     def keep(self, kept: Tensor) -> None:
         """Drop the rows and the optimiser state of the components that `kept` leaves out."""
@@ -52,3 +48,9 @@ class ComponentParameter:
         self.second_moment = self.second_moment[kept]
         self.row_counts = self.row_counts[kept]
         self.owners = (kept.cumsum(0) - 1)[self.owners[rows]]
+
+
+def descend(objective: Tensor, parameters: list[ComponentParameter]) -> None:
+    gradients = torch.autograd.grad(objective, [each.value for each in parameters])
+    for parameter, gradient in zip(parameters, gradients, strict=True):
+        parameter.step(gradient)

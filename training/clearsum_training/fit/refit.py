@@ -5,20 +5,24 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from clearsum_training.fit.detail import add_detail
+from clearsum_training.fit.batches import BATCH_ROWS, Batches, watched_loss
+from clearsum_training.fit.detail import Detail, Effort
 from clearsum_training.fit.layout import Layout
+from clearsum_training.fit.parameters import descend
 from clearsum_training.fit.progress import Progress
-from clearsum_training.fit.sample import WATCHED_ROWS, Sample
+from clearsum_training.fit.replay import Replay
+from clearsum_training.fit.sample import Sample
 from clearsum_training.fit.shapes import Shapes
 from clearsum_training.fit.stopping import EarlyStopping
-from clearsum_training.kernels.table_read import TableIndex, read_tables
+from clearsum_training.kernels.table_index import TableIndex
+from clearsum_training.kernels.table_read import read_tables
 
 SHAPE_STEPS = 60
-WATCH_EVERY = 5
+WATCH_EVERY = 10
 TOLERANCE = 1e-3
 PATIENCE = 20
 # Detail restores the part of the shapes that the data supports, and leaves out their noise.
-SHAPE_SHARE = 0.7
+SHAPE_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -35,33 +39,36 @@ def refit(
     layout: Layout,
     sample: Sample,
     depth: int,
-    detail_steps: int,
+    effort: Effort,
     random: np.random.Generator,
     progress: Progress,
 ) -> Fit:
-    index = layout.index(sample.values, sample.device)
-    intercept = sample.loss.best_constant(sample.target, sample.weights)[:, None]
+    index = layout.index(sample.positions)
+    intercept = sample.intercept()
     shapes = Shapes(layout, sample, depth, random)
     smooth = _fit_shapes(shapes, intercept, index, sample, progress.part(0, 0.2))
-    tables = add_detail(
-        smooth * SHAPE_SHARE, intercept, layout, index, sample, detail_steps, progress.part(0.2, 1)
-    )
+    detail = Detail(smooth * SHAPE_SHARE, intercept, layout, index, sample)
+    tables, _ = detail.fit(effort, progress.part(0.2, 1))
     return Fit(layout, tables, intercept, read_tables(tables, index) + intercept)
 
 
 def _fit_shapes(
     shapes: Shapes, intercept: Tensor, index: TableIndex, sample: Sample, progress: Progress
 ) -> Tensor:
+    batches = Batches(sample, index, BATCH_ROWS[sample.device.type])
+
+    def step() -> None:
+        scores = read_tables(shapes.tables(), batches.index) + intercept
+        descend(batches.objective(scores), shapes.parameters)
+
+    take_step = Replay(step, sample.device)
     stopping = EarlyStopping(TOLERANCE, PATIENCE)
-    for step, rows in zip(range(SHAPE_STEPS + 1), sample.batches(), strict=False):
-        tables = shapes.tables()
-        if step % WATCH_EVERY == 0:
-            scores = read_tables(tables.detach(), index.rows(WATCHED_ROWS)) + intercept
-            loss = sample.held_out_loss(scores, WATCHED_ROWS)
-            if stopping.should_stop(step, loss, tables.detach()):
-                break
-        sample.objective(read_tables(tables, index.rows(rows)) + intercept, rows).backward()
-        for parameter in shapes.parameters:
-            parameter.step()
-        progress.report(step / SHAPE_STEPS)
+    for done in range(0, SHAPE_STEPS + 1, WATCH_EVERY):
+        for _ in range(WATCH_EVERY if done else 0):
+            batches.advance()
+            take_step()
+        tables = shapes.tables().detach()
+        if stopping.should_stop(done, watched_loss(tables, intercept, index, sample), tables):
+            break
+        progress.report(done / SHAPE_STEPS)
     return stopping.best

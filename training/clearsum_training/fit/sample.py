@@ -1,32 +1,25 @@
 """Training rows, dealt into bags."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import cycle, pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from clearsum.arrays import Bools, Floats
+from clearsum.arrays import Bools, Floats, Ints
 from clearsum_training.fit.losses import Loss
-
-ALL_ROWS = slice(None)
-# Enough rows to follow the held-out loss by, where reading them all would cost more than a step.
-WATCHED_ROWS = slice(0, 16384)
-BATCH_ROWS = 4096
 
 
 @dataclass(frozen=True)
 class Sample:
     """Rows in random order. Each is held out by one bag, its fold, and trained on by the others.
 
-    values:   [rows, features]
+    positions: [features, rows], on the fine axes
     training: [rows, bags], the row's weight, or 0 in its fold
     stopping: [rows], the row's weight in the held-out loss that steers the fit
     """
 
-    values: Floats
+    positions: Tensor
     target: Tensor
     weights: Tensor
     folds: Tensor
@@ -35,7 +28,7 @@ class Sample:
     loss: Loss
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.target)
 
     @property
     def bags(self) -> int:
@@ -49,39 +42,39 @@ class Sample:
         tensors = ("target", "weights", "folds", "training", "stopping")
         chosen = torch.from_numpy(rows).to(self.device)
         narrowed = {name: getattr(self, name)[chosen] for name in tensors}
-        return replace(self, values=np.asfortranarray(self.values[rows]), **narrowed)
+        return replace(self, positions=self.positions[:, chosen], **narrowed)
 
-    def batches(self, size: int = BATCH_ROWS) -> Iterator[slice]:
-        """Cycle for ever through equal parts of at most `size` rows."""
-        edges = np.linspace(0, len(self), -(-len(self) // size) + 1).astype(int)
-        return cycle(slice(first, end) for first, end in pairwise(edges.tolist()))
+    def intercept(self) -> Tensor:
+        """Return the scores of a model with no components, as [outputs, 1]."""
+        return self.loss.best_constant(self.target, self.weights)[:, None]
 
-    def derivatives(self, scores: Tensor, rows: slice = ALL_ROWS) -> tuple[Tensor, Tensor]:
-        return self.loss.derivatives(scores, self.target[rows])
+    def loss_of_nothing(self) -> float:
+        scores = self.intercept().expand(len(self), -1, self.bags)
+        return self.loss.reported(self.held_out_loss(scores))
 
-    def objective(self, scores: Tensor, rows: slice) -> Tensor:
-        """Return a number whose gradient is that of the bags' mean training losses, summed."""
-        gradient, _ = self.derivatives(scores.detach(), rows)
-        weights = self.training[rows, None]
-        return (scores * (gradient * (weights / weights.sum(0).clamp(min=1e-12)))).sum()
+    def derivatives(self, scores: Tensor) -> tuple[Tensor, Tensor]:
+        """`scores`, here and below, may cover only the first rows."""
+        return self.loss.derivatives(scores, self.target[: len(scores)])
 
-    def held_out(self, scores: Tensor, rows: slice = ALL_ROWS) -> Tensor:
+    def held_out(self, scores: Tensor) -> Tensor:
         """Pick each row's score from the bag that never trained on it: [rows, outputs, 1]."""
-        return scores.take_along_dim(self.folds[rows, None, None], dim=2)
+        return scores.gather(
+            2, self.folds[: len(scores), None, None].expand(-1, scores.shape[1], 1)
+        )
 
-    def held_out_loss(self, scores: Tensor, rows: slice = ALL_ROWS) -> float:
-        losses = self.loss.value(self.held_out(scores, rows), self.target[rows])[:, 0]
-        return float(losses @ self.stopping[rows] / self.stopping[rows].sum().clamp(min=1e-12))
+    def held_out_loss(self, scores: Tensor) -> float:
+        losses = self.loss.value(self.held_out(scores), self.target[: len(scores)])[:, 0]
+        weights = self.stopping[: len(scores)]
+        return float(losses @ weights / weights.sum().clamp(min=1e-12))
 
 
 def deal_rows(
-    values: Floats,
+    positions: Tensor,
     target: Floats,
     weights: Floats,
     loss: Loss,
     bags: int,
     random: np.random.Generator,
-    device: torch.device,
 ) -> tuple[Sample, Bools]:
     """Shuffle rows into folds, and set an eighth aside for the reported metric.
 
@@ -89,7 +82,7 @@ def deal_rows(
     part in any choice: only the final refit trains on them, and then never in their own fold.
     """
     shuffle = random.permutation(len(target))
-    values, target, weights = np.asfortranarray(values[shuffle]), target[shuffle], weights[shuffle]
+    device, target, weights = positions.device, target[shuffle], weights[shuffle]
     by_target = np.argsort(target, kind="stable")
     aside = np.zeros(len(target), bool)
     aside[by_target[4::8]] = True
@@ -101,15 +94,15 @@ def deal_rows(
     weights = weights / weights.max()
     weights = weights * weights.sum() / np.square(weights).sum()
 
-    def tensor(array: Floats) -> Tensor:
+    def tensor(array: Floats | Ints) -> Tensor:
         return torch.tensor(array, dtype=torch.float32, device=device)
 
     sample = Sample(
-        values=values,
+        positions=positions.index_select(1, torch.from_numpy(shuffle).to(device)),
         target=tensor(target),
         weights=tensor(weights),
         folds=torch.tensor(folds, device=device),
-        training=tensor(weights[:, None] * (folds[:, None] != np.arange(bags))),
+        training=tensor(weights)[:, None] * (tensor(folds)[:, None] != tensor(np.arange(bags))),
         stopping=tensor(weights * ~aside),
         loss=loss,
     )

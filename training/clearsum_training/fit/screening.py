@@ -15,7 +15,6 @@ from clearsum.features import Feature
 from clearsum_training.fit.refit import Fit
 from clearsum_training.fit.sample import Sample
 from clearsum_training.fit.soft_trees import slot_coordinates
-from clearsum_training.kernels.bridge import Singles
 
 PAIRS_PER_FEATURE, FEWEST_PAIRS, MOST_PAIRS = 3, 48, 200
 MOST_BASIS_VALUES = 2**25
@@ -45,11 +44,13 @@ def _pair_evidence(mains: Fit, features: list[int], sample: Sample) -> Tensor:
     rows = slice(0, min(MOST_ROWS, MOST_BASIS_VALUES // (len(features) * size)))
     effects = mains.layout.split(mains.tables.mean(2).cpu())
     columns = [
-        _basis(mains.layout.features[feature], sample.values[rows, feature], effect.numpy(), size)
+        _basis(
+            mains.layout.features[feature], sample.positions[feature, rows], effect.numpy(), size
+        )
         for feature, effect in zip(features, effects, strict=False)
     ]
-    basis = torch.from_numpy(np.hstack(columns)).to(sample.device)
-    gradient, _ = sample.loss.derivatives(mains.scores[rows].mean(2, True), sample.target[rows])
+    basis = torch.cat(columns, dim=1)
+    gradient, _ = sample.derivatives(mains.scores[rows].mean(2, True))
     residual = gradient[:, :, 0] * sample.weights[rows, None]
     in_fold = [sample.folds[rows] == fold for fold in range(sample.bags)]
     folds = [(basis[each], residual[each]) for each in in_fold]
@@ -80,11 +81,11 @@ def _pair_evidence(mains: Fit, features: list[int], sample: Sample) -> Tensor:
     return evidence
 
 
-def _basis(feature: Feature, values: Floats, effect: Floats, size: int) -> Singles:
+def _basis(feature: Feature, positions: Tensor, effect: Floats, size: int) -> Tensor:
     """Return [rows, size]: centred orthonormal functions of one feature, simplest first."""
     axis = feature.axis()
-    slots, _ = axis.locate(values)
-    shares = np.bincount(slots, minlength=axis.size) / len(slots)
+    slots = positions.long()
+    shares = torch.bincount(slots, minlength=axis.size).cpu().numpy() / len(slots)
     coordinates = np.pad(slot_coordinates(feature, 1), (0, axis.size - axis.ordered))
     by_share = axis.ordered + np.argsort(-shares[axis.ordered :], kind="stable")
     indicators = [np.arange(axis.size) == slot for slot in by_share[:size] if shares[slot] > 0.02]
@@ -98,4 +99,4 @@ def _basis(feature: Feature, values: Floats, effect: Floats, size: int) -> Singl
         remainder = candidate - (found @ (shares * candidate)) @ found
         if count <= size and (norm := np.sqrt(shares @ remainder**2)) > 1e-4:
             found[count], count = remainder / norm, count + 1
-    return found[1:].T.astype(np.float32)[slots]
+    return torch.from_numpy(found[1:].T).to(positions)[slots]

@@ -13,13 +13,13 @@ class EarlyStopping:
     def __init__(self, tolerance: float, patience: int) -> None:
         self._tolerance = tolerance
         self._patience = patience
-        self._lowest = self._loss_to_beat = math.inf
+        self.lowest = self._loss_to_beat = math.inf
         self._last_gain = 0
 
     def should_stop(self, step: int, loss: float, tables: Tensor) -> bool:
-        """Note the loss of `tables`. They are kept by reference, and must not change in place."""
-        if loss < self._lowest:
-            self._lowest, self.best = loss, tables
+        """Note the loss of `tables`, and keep a copy if they are the best so far."""
+        if loss < self.lowest:
+            self.lowest, self.best = loss, tables.clone()
         if loss < self._loss_to_beat:
             self._loss_to_beat, self._last_gain = loss - abs(loss) * self._tolerance, step
         return step - self._last_gain >= self._patience

@@ -9,6 +9,13 @@ from clearsum_training.kernels.lanes import WIDTH
 
 Singles = NDArray[np.float32]
 
+# Tests empty this, to run the paths for CUDA on the CPU.
+NUMBA_DEVICES = {"cpu"}
+
+
+def uses_numba(tensor: Tensor) -> bool:
+    return tensor.device.type in NUMBA_DEVICES
+
 
 def to_lanes(tensor: Tensor) -> Singles:
     """View a tensor as a contiguous array whose last axis, the bags, fills whole vectors."""

@@ -16,7 +16,7 @@ from numba import njit, prange
 from torch import Tensor
 
 from clearsum.arrays import Floats, Ints
-from clearsum_training.kernels.bridge import Singles, from_lanes, to_lanes
+from clearsum_training.kernels.bridge import Singles, from_lanes, to_lanes, uses_numba
 from clearsum_training.kernels.lanes import WIDTH, add_to, load, maximum, store
 
 # Shapes of the first axis that go through the second together, which hides the sums' latency.
@@ -121,7 +121,9 @@ def _pad_group(atoms: Atoms, members: Ints) -> _Batch:
 
 def detail_step(descent: Tensor, curvature: Tensor, atoms: Atoms, ridge: float) -> Tensor:
     """`descent` is minus the gradient. It, `curvature` and the result are shaped like tables."""
-    return (step_with_torch if descent.is_cuda else step_on_cpu)(descent, curvature, atoms, ridge)
+    return (step_on_cpu if uses_numba(descent) else step_with_torch)(
+        descent, curvature, atoms, ridge
+    )
 
 
 def step_with_torch(descent: Tensor, curvature: Tensor, atoms: Atoms, ridge: float) -> Tensor:

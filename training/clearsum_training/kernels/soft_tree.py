@@ -14,7 +14,7 @@ from numba import njit, prange
 from torch import Tensor
 
 from clearsum.arrays import Ints
-from clearsum_training.kernels.bridge import Singles, from_lanes, to_lanes
+from clearsum_training.kernels.bridge import Singles, from_lanes, to_lanes, uses_numba
 from clearsum_training.kernels.lanes import WIDTH, add_to, load, sigmoid, splat, store
 
 
@@ -24,7 +24,7 @@ class TreeInputs:
 
     bounds: [components + 1], the cells of each component
     rows:   [cells, terms], rows of the routing tensor: the bias, then one for each axis
-    values: [cells, terms], their weights
+    values: [cells, terms], their weights, of which the first is 1
     """
 
     bounds: Tensor
@@ -34,14 +34,17 @@ class TreeInputs:
 
 def evaluate_trees(routing: Tensor, leaves: Tensor, inputs: TreeInputs) -> Tensor:
     """Return tables of shape [cells, outputs, bags]. Differentiable in routing and leaves."""
-    if routing.is_cuda:
+    if not uses_numba(routing):
         return evaluate_with_torch(routing, leaves, inputs)
     tables: Tensor = _CpuTrees.apply(routing, leaves, inputs)
     return tables
 
 
 def evaluate_with_torch(routing: Tensor, leaves: Tensor, inputs: TreeInputs) -> Tensor:
-    right = torch.sigmoid((routing[inputs.rows] * inputs.values[:, :, None, None]).sum(1))
+    terms = routing.index_select(0, inputs.rows.flatten()).view(
+        *inputs.rows.shape, *routing.shape[1:]
+    )
+    right = torch.sigmoid((terms * inputs.values[:, :, None, None]).sum(1))
     reach = torch.ones_like(right[:, :1])
     while (nodes := reach.shape[1]) < leaves.shape[1]:
         level = right[:, nodes - 1 : 2 * nodes - 1]
@@ -79,12 +82,15 @@ def _route(
 ) -> None:
     """Fill in each node's share to the right, and the probability of reaching it."""
     nodes, groups = routing.shape[1], routing.shape[2] // WIDTH
+    bias = rows[cell, 0] * nodes * groups + group
     for node in range(nodes):
-        logit = splat(0.0)
-        for term in range(rows.shape[1]):
-            row = (rows[cell, term] * nodes + node) * groups + group
-            logit = logit + load(routing, row) * values[cell, term]
-        store(right, node, sigmoid(logit))
+        store(right, node, load(routing, bias + node * groups))
+    for term in range(1, rows.shape[1]):
+        row, weight = rows[cell, term] * nodes * groups + group, values[cell, term]
+        for node in range(nodes if weight != 0 else 0):
+            add_to(right, node, load(routing, row + node * groups) * weight)
+    for node in range(nodes):
+        store(right, node, sigmoid(load(right, node)))
     store(reach, 0, splat(1.0))
     for node in range(nodes):
         to_right = load(reach, node) * load(right, node)
@@ -134,7 +140,7 @@ def _backward(
     for thread in prange(threads):
         right = np.empty((nodes, WIDTH), np.float32)
         reach = np.empty((2 * nodes + 1, WIDTH), np.float32)
-        of_reach = np.empty((2 * nodes + 1, WIDTH), np.float32)
+        of_reach, of_logits = np.empty_like(reach), np.empty_like(right)
         for component in range(np.int64(thread), len(leaves), threads):
             for cell in range(bounds[component], bounds[component + 1]):
                 for group in range(groups):
@@ -151,7 +157,8 @@ def _backward(
                         share = load(right, node)
                         gap = load(of_reach, 2 * node + 2) - load(of_reach, 2 * node + 1)
                         store(of_reach, node, load(of_reach, 2 * node + 1) + gap * share)
-                        of_logit = gap * load(reach, 2 * node + 1) * share
-                        for term in range(rows.shape[1]):
-                            row = (rows[cell, term] * nodes + node) * groups + group
-                            add_to(of_routing, row, of_logit * values[cell, term])
+                        store(of_logits, node, gap * load(reach, 2 * node + 1) * share)
+                    for term in range(rows.shape[1]):
+                        row, weight = rows[cell, term] * nodes * groups + group, values[cell, term]
+                        for node in range(nodes if weight != 0 else 0):
+                            add_to(of_routing, row + node * groups, load(of_logits, node) * weight)

@@ -1,43 +1,19 @@
 """Read every component's table at a set of rows and sum, and the gradient of that read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import product
+from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
 import torch
-from numba import njit, prange
 from torch import Tensor
 
-from clearsum.arrays import Bools, Ints
-from clearsum_training.kernels.bridge import Singles, from_lanes, to_lanes
-from clearsum_training.kernels.lanes import WIDTH, add_to, load
+from clearsum_training.kernels.bridge import uses_numba
+from clearsum_training.kernels.table_index import TableIndex
+from clearsum_training.kernels.table_read_cpu import add_on_cpu, read_on_cpu
 
-ROW_BLOCK = 1024
+# PyTorch's CUDA builds bring Triton on Linux only.
+HAS_TRITON = find_spec("triton") is not None
 CORNERS_AT_ONCE = 2**24
-
-
-@dataclass(frozen=True)
-class TableIndex:
-    """Where rows fall in the tables.
-
-    positions: [axes, rows], a slot plus the fraction of the way to the next one
-    starts:    [components], each table's first cell
-    axes:      [components, width], rows of `positions`, with interpolated ones first
-    strides:   [components, width], cells between neighbouring slots; 0 past a component's own axes
-    sloped:    [components, width], whether any row lies between two slots
-    """
-
-    positions: Tensor
-    starts: Ints
-    axes: Ints
-    strides: Ints
-    sloped: Bools
-    cells: int
-
-    def rows(self, part: slice) -> "TableIndex":
-        return replace(self, positions=self.positions[:, part])
 
 
 def read_tables(tables: Tensor, index: TableIndex) -> Tensor:
@@ -48,18 +24,38 @@ def read_tables(tables: Tensor, index: TableIndex) -> Tensor:
 
 def add_into_tables(values: Tensor, index: TableIndex) -> Tensor:
     """The transpose of `read_tables`: spread each row's values over the cells that it reads."""
-    return (add_with_torch if values.is_cuda else add_on_cpu)(values, index)
+    if uses_numba(values):
+        return add_on_cpu(values, index)
+    return (add_with_triton if values.is_cuda and HAS_TRITON else add_with_torch)(values, index)
 
 
 class _TableRead(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, tables: Tensor, index: TableIndex) -> Tensor:
         ctx.index = index
-        return (read_with_torch if tables.is_cuda else read_on_cpu)(tables, index)
+        if uses_numba(tables):
+            return read_on_cpu(tables, index)
+        return (read_with_triton if tables.is_cuda and HAS_TRITON else read_with_torch)(
+            tables, index
+        )
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return add_into_tables(gradient, ctx.index), None
+
+
+def read_with_triton(tables: Tensor, index: TableIndex) -> Tensor:
+    from clearsum_training.kernels.table_read_triton import read
+
+    scores: Tensor = read(tables, index.positions, index.plans)
+    return scores
+
+
+def add_with_triton(values: Tensor, index: TableIndex) -> Tensor:
+    from clearsum_training.kernels.table_read_triton import add
+
+    tables: Tensor = add(values, index.positions, index.plans, index.busiest, index.cells)
+    return tables
 
 
 def read_with_torch(tables: Tensor, index: TableIndex) -> Tensor:
@@ -82,151 +78,16 @@ def add_with_torch(values: Tensor, index: TableIndex) -> Tensor:
 
 def _corners(index: TableIndex, lanes: int) -> Iterator[tuple[slice, Tensor, Tensor]]:
     """Yield the cells that rows read and their weights, as [rows, corners], in bounded parts."""
-    starts, axes, strides = (
-        torch.as_tensor(each, device=index.positions.device)
-        for each in (index.starts, index.axes, index.strides)
-    )
-    steps = torch.tensor(list(product((False, True), repeat=axes.shape[1])), device=axes.device)
+    width = index.axes.shape[1]
+    starts, axes, strides = index.plans.long().split([1, width, width], dim=1)
+    corners, bits = (torch.arange(each, device=axes.device) for each in (2**width, width))
+    steps = (corners[:, None] >> bits & 1).bool()
     length = max(1, CORNERS_AT_ONCE // (len(starts) * len(steps) * lanes))
     for first in range(0, index.positions.shape[1], length):
         part = slice(first, first + length)
         positions = index.positions[:, part].T[:, axes, None].transpose(2, 3)
         fractions = positions.frac()
         slots = positions.long() + (steps & (fractions > 0))
-        cells = starts[:, None] + (slots * strides[:, None]).sum(-1)
+        cells = starts + (slots * strides[:, None]).sum(-1)
         weights = torch.where(steps, fractions, 1 - fractions).prod(-1)
         yield part, cells.flatten(1), weights.flatten(1)
-
-
-def read_on_cpu(tables: Tensor, index: TableIndex) -> Tensor:
-    lanes = to_lanes(tables)
-    scores = np.zeros((index.positions.shape[1], *lanes.shape[1:]), np.float32)
-    _read(lanes, *_arrays(index), scores)
-    return from_lanes(scores, tables.shape[-1])
-
-
-def add_on_cpu(values: Tensor, index: TableIndex) -> Tensor:
-    lanes = to_lanes(values)
-    tables = np.zeros((index.cells, *lanes.shape[1:]), np.float32)
-    _add(lanes, *_arrays(index), tables, torch.get_num_threads())
-    return from_lanes(tables, values.shape[-1])
-
-
-def _arrays(index: TableIndex) -> tuple[Singles, Ints, Ints, Ints, Bools]:
-    positions = index.positions.contiguous().numpy()
-    return positions, index.starts, index.axes, index.strides, index.sloped
-
-
-@njit(inline="always")
-def _split(position: np.float32, stride: np.int64) -> tuple[np.int64, np.int64, np.float32]:
-    """Return the offset of a position's slot, the step to the next slot, and the fraction."""
-    slot = np.int32(position)
-    fraction = position - np.float32(slot)
-    return stride * slot, stride if fraction > 0 else np.int64(0), fraction
-
-
-@njit(inline="always")
-def _is_joint(strides: Ints, component: int) -> bool:
-    return bool(strides.shape[1] > 2 and strides[component, 2] > 0)
-
-
-@njit(cache=True)
-def _corner(
-    positions: Singles, axes: Ints, strides: Ints, component: int, row: int, corner: int
-) -> tuple[np.int64, np.float32]:
-    """Return the offset and the weight of one corner of a joint lattice's cell."""
-    offset, weight = np.int64(0), np.float32(1)
-    for axis in range(axes.shape[1]):
-        low, step, fraction = _split(
-            positions[axes[component, axis], row], strides[component, axis]
-        )
-        is_high = corner >> axis & 1
-        offset += low + step * is_high
-        weight *= fraction if is_high else np.float32(1) - fraction
-    return offset, weight
-
-
-@njit(parallel=True, cache=True)
-def _read(
-    tables: Singles,
-    positions: Singles,
-    starts: Ints,
-    axes: Ints,
-    strides: Ints,
-    sloped: Bools,
-    scores: Singles,
-) -> None:
-    rows = len(scores)
-    width = scores.shape[1] * scores.shape[2] // WIDTH
-    for block in prange((rows + ROW_BLOCK - 1) // ROW_BLOCK):
-        first_row, end_row = block * ROW_BLOCK, min((block + 1) * ROW_BLOCK, rows)
-        for component in range(len(starts)):
-            start = starts[component] * width
-            if _is_joint(strides, component):
-                for row in range(first_row, end_row):
-                    for corner in range(2 ** axes.shape[1]):
-                        offset, weight = _corner(positions, axes, strides, component, row, corner)
-                        for lane in range(width):
-                            value = load(tables, start + offset * width + lane)
-                            add_to(scores, row * width + lane, value * weight)
-                continue
-            along_a, along_b = positions[axes[component, 0]], positions[axes[component, 1]]
-            stride_a, stride_b = strides[component, 0] * width, strides[component, 1] * width
-            slopes = np.int64(sloped[component, 0]) + sloped[component, 1]
-            for at in range(np.uint64(first_row), np.uint64(end_row)):
-                offset_a, step_a, a = _split(along_a[at], stride_a)
-                offset_b, step_b, b = _split(along_b[at], stride_b)
-                for lane in range(width):
-                    cell = start + offset_a + offset_b + lane
-                    value = load(tables, cell)
-                    if slopes >= 1:
-                        value = value + (load(tables, cell + step_a) - value) * a
-                    if slopes == 2:
-                        far = load(tables, cell + step_b)
-                        far = far + (load(tables, cell + step_b + step_a) - far) * a
-                        value = value + (far - value) * b
-                    add_to(scores, np.int64(at) * width + lane, value)
-
-
-@njit(parallel=True, cache=True)
-def _add(
-    values: Singles,
-    positions: Singles,
-    starts: Ints,
-    axes: Ints,
-    strides: Ints,
-    sloped: Bools,
-    tables: Singles,
-    threads: int,
-) -> None:
-    width = values.shape[1] * values.shape[2] // WIDTH
-    # Components are dealt out in turn, so that each thread gets its share of the costly pairs.
-    for thread in prange(threads):
-        for component in range(np.int64(thread), len(starts), threads):
-            start = starts[component] * width
-            if _is_joint(strides, component):
-                for row in range(len(values)):
-                    for corner in range(2 ** axes.shape[1]):
-                        offset, weight = _corner(positions, axes, strides, component, row, corner)
-                        for lane in range(width):
-                            value = load(values, row * width + lane)
-                            add_to(tables, start + offset * width + lane, value * weight)
-                continue
-            along_a, along_b = positions[axes[component, 0]], positions[axes[component, 1]]
-            stride_a, stride_b = strides[component, 0] * width, strides[component, 1] * width
-            slopes = np.int64(sloped[component, 0]) + sloped[component, 1]
-            for row in range(len(values)):
-                offset_a, step_a, a = _split(along_a[row], stride_a)
-                offset_b, step_b, b = _split(along_b[row], stride_b)
-                for lane in range(width):
-                    cell = start + offset_a + offset_b + lane
-                    value = load(values, row * width + lane)
-                    if slopes == 2:
-                        far = value * b
-                        add_to(tables, cell + step_b + step_a, far * a)
-                        add_to(tables, cell + step_b, far - far * a)
-                        value = value - far
-                    if slopes >= 1:
-                        add_to(tables, cell + step_a, value * a)
-                        value = value - value * a
-                    add_to(tables, cell, value)

@@ -84,6 +84,8 @@ class _Step(nn.Module):
             self.register_buffer(name, torch.from_numpy(padded), persistent=False)
 
     def forward(self, placed: Tensor, shares: Tensor) -> Tensor:
-        lower = nn.functional.embedding(self.below, placed).amax(1)
-        upper = nn.functional.embedding(self.above, placed).amin(1)
-        return torch.lerp(lower, upper, shares)
+        below, above = (
+            placed.index_select(0, rows.flatten()).view(*rows.shape, -1)
+            for rows in (self.below, self.above)
+        )
+        return torch.lerp(below.amax(1), above.amin(1), shares)

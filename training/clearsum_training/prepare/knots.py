@@ -8,10 +8,15 @@ MOST_KNOTS = 257
 MOST_PAIR_KNOTS = 33
 FEWEST_KNOTS = 33
 ROWS_PER_KNOT = 8
+# A sample of this size places quantiles well enough.
+MOST_ROWS = 250_000
 
 
 def choose_knots(values: Floats) -> tuple[Floats, Floats]:
     """Return the knots for the main effect, and the subset that pairs use. All are seen values."""
+    if len(values) > MOST_ROWS:
+        drawn = np.random.default_rng(0).integers(len(values), size=MOST_ROWS)
+        values = np.append(values[drawn], [values.min(), values.max()])
     distinct, counts = np.unique(values, return_counts=True)
     wanted = int(np.clip(len(values) // ROWS_PER_KNOT, FEWEST_KNOTS, MOST_KNOTS))
     fine = _spread_by_mass(counts.astype(float), wanted)

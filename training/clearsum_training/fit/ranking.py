@@ -1,0 +1,111 @@
+"""Raise λ while the gated model trains, and rank the components by how long their gates last."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from clearsum.additive import Component, Hierarchy, is_allowed
+from clearsum.arrays import Floats
+from clearsum_training.fit.gated_model import GatedModel
+from clearsum_training.fit.parsimony import Point, best_size
+from clearsum_training.fit.progress import Progress
+from clearsum_training.fit.sample import Sample
+from clearsum_training.fit.settings import Settings
+
+WARM_UP_STEPS = 30
+MOST_STEPS = 1000
+PRUNE_EVERY = 5
+# Pruning rebuilds the step, so it waits for this share of the components to close.
+PRUNED_AT_ONCE = 0.05
+PENALTY_GROWTH = 1.04
+SETTLING_STEPS = 100
+# In units of log-likelihood: where λ starts, from where it has begun to close the gates that only
+# fit noise, and by when it has closed them.
+FIRST_PENALTY, WATCHED_PENALTY, NOISE_PENALTY = 0.2, 3, 15
+# Smaller models than one that is this much worse than the best are of no interest.
+FINAL_LOSS = 1.03
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """`lifetimes` is [candidates, bags]. `size` is the bags' mean number of open gates, at the λ
+    that was given or else at the best one."""
+
+    candidates: list[Component]
+    lifetimes: Floats
+    size: int
+    hierarchy: Hierarchy
+
+    @property
+    def joints(self) -> int:
+        return sum(len(each) > 2 for each in self.candidates)
+
+    @property
+    def candidates_in_a_bag(self) -> int:
+        return int((self.lifetimes > 0).sum(axis=0).min())
+
+    def best(self, budget: int, bag: int | None = None) -> list[Component]:
+        """Return one bag's choice, or else that of all bags together. Joint lattices stay."""
+        votes = self.lifetimes.mean(axis=1) if bag is None else self.lifetimes[:, bag]
+        votes = np.where([len(each) > 2 for each in self.candidates], np.inf, votes)
+        ranked = [self.candidates[place] for place in np.argsort(-votes, kind="stable")]
+        return fill_budget(ranked, max(self.joints, budget), self.hierarchy)
+
+
+def rank_components(
+    model: GatedModel, sample: Sample, settings: Settings, progress: Progress
+) -> Ranking:
+    for step in range(WARM_UP_STEPS):
+        model.step(penalty=None)
+        progress.report(0.3 * step / WARM_UP_STEPS)
+
+    candidates = model.layout.components
+    fewest = max(1, sum(len(each) > 2 for each in candidates))
+    active = torch.arange(len(candidates), device=model.device)
+    lifetimes = model.factors()
+    path: list[Point] = []
+    for penalties in _schedule(model.unit, settings.penalty):
+        for penalty in penalties:
+            model.step(penalty)
+        factors = model.factors()
+        lifetimes[active] += factors
+        size = max(fewest, round(float((factors > 0).sum()) / settings.bags))
+        if settings.penalty is None and (penalty >= WATCHED_PENALTY * model.unit or size == fewest):
+            path.append(Point(size, sample.loss.reported(model.held_out_loss())))
+            is_worse = path[-1].loss > FINAL_LOSS * min(point.loss for point in path)
+            is_past_best = is_worse and penalty >= NOISE_PENALTY * model.unit
+            if is_past_best and size <= (settings.max_components or size):
+                break
+        if size == fewest:
+            break
+        if (kept := (factors > 0).any(1)).float().mean() <= 1 - PRUNED_AT_ONCE:
+            model.keep(kept)
+            active = active[kept]
+        progress.report(1 - 0.7 * len(active) / len(candidates))
+    size = best_size(path, sample.loss_of_nothing()) if path else size
+    return Ranking(candidates, lifetimes.cpu().double().numpy(), size, settings.hierarchy)
+
+
+def _schedule(unit: float, last: float | None) -> list[list[float]]:
+    """Return λ for each step, in runs between prunings. It rises, up to `last` if that is given."""
+    penalties = FIRST_PENALTY * unit * PENALTY_GROWTH ** np.arange(MOST_STEPS)
+    if last is not None:
+        penalties = np.append(penalties[penalties < last], np.full(SETTLING_STEPS, last))
+    return [each.tolist() for each in np.array_split(penalties, len(penalties) // PRUNE_EVERY)]
+
+
+def fill_budget(ranked: list[Component], budget: int, hierarchy: Hierarchy) -> list[Component]:
+    """Take components in order, each with the main effects that it needs, as far as they fit."""
+    chosen: set[Component] = set()
+    mains: set[int] = set()
+    ranks = {component: rank for rank, component in enumerate(ranked)}
+    for component in ranked:
+        needed = {component}
+        if not is_allowed(component, mains, hierarchy):
+            parents = sorted(((feature,) for feature in component), key=ranks.__getitem__)
+            needed.update(parents[:1] if hierarchy == "weak" else parents)
+        if len(chosen) + len(needed - chosen) <= budget:
+            chosen |= needed
+            mains.update(each[0] for each in needed if len(each) == 1)
+    return sorted(chosen, key=lambda component: (len(component), component))
