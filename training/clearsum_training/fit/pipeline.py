@@ -110,7 +110,5 @@ def _choose_components(
     gated = GatedModel(mains, pairs, screened, sample, settings, random)
     ranking = rank_components(gated, sample, settings, progress.part(0.15, 0.5, "closing gates"))
 
-    most = ranking.candidates_in_a_bag if settings.penalty is None else ranking.size
-    most = min(most, settings.max_components or most)
-    size, path = choose_size(features, ranking, most, sample, progress.part(0.5, 0.7, "sizing"))
+    size, path = choose_size(features, ranking, settings, sample, progress.part(0.5, 0.7, "sizing"))
     return ranking.best(size), path

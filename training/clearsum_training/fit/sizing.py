@@ -1,8 +1,8 @@
 """Choose the number of components, from the held-out loss of ever larger models.
 
-The gated model is coarse, and its best size is seldom too large but often too small. So larger
-sizes are tried with fine detail. Each bag takes the components that it ranked best itself, which
-keeps its held-out rows unseen.
+The gated model is coarse, and λ shrinks even the components that it keeps, so its best size is only
+a guide. Sizes from a little below it are tried with fine detail. Each bag takes the components that
+it ranked best itself, which keeps its held-out rows unseen.
 """
 
 import math
@@ -19,6 +19,7 @@ from clearsum_training.fit.parsimony import Point, best_size
 from clearsum_training.fit.progress import Progress
 from clearsum_training.fit.ranking import Ranking
 from clearsum_training.fit.sample import Sample
+from clearsum_training.fit.settings import Settings
 
 GROWTH = 1.5
 # Each model goes on from the one before. The first in the running gets longer, or the larger ones
@@ -55,14 +56,20 @@ class _GrowingModel:
 
 
 def choose_size(
-    features: Sequence[Feature], ranking: Ranking, most: int, sample: Sample, progress: Progress
+    features: Sequence[Feature],
+    ranking: Ranking,
+    settings: Settings,
+    sample: Sample,
+    progress: Progress,
 ) -> tuple[int, list[Point]]:
-    """Return the size, and the path of loss against size, which also covers some smaller models."""
-    least = min(ranking.size, most)
+    """Return the size, and the path of loss against size, which also covers a smaller model."""
+    is_fixed = settings.penalty is not None
+    most = ranking.size if is_fixed else ranking.candidates_in_a_bag
+    most = min(most, settings.max_components or most)
+    least = most if is_fixed else min(max(round(ranking.size / GROWTH), ranking.joints, 1), most)
     model = _GrowingModel(features, ranking, sample)
-    for size in sorted({least // 4, least // 2} - {0}):
-        if size >= ranking.joints:
-            model.grow(size, QUICK_EFFORT, progress.part(0, 0.2))
+    if least // 2 >= max(ranking.joints, 1):
+        model.grow(least // 2, QUICK_EFFORT, progress.part(0, 0.2))
     model.grow(least, THOROUGH_EFFORT, progress.part(0.2, 0.6))
 
     best = size = least
