@@ -23,6 +23,7 @@ from clearsum_training.kernels.table_read import add_into_tables, read_tables
 PAIR_KNOTS = 11
 INTERCEPT_RATE = 0.01
 # Without a price on a component's size, its gate could shrink at no cost while its leaves grew.
+# The start is exempt, or main effects would save by spreading themselves over their pairs.
 LEAF_DECAY = 3.0
 OUTPUT_DECAY = 0.03
 # A monotone pair can only add slope, so its main effect starts with some to spare.
@@ -111,13 +112,13 @@ class GatedModel:
 
     def _descend(self, parameters: list[ComponentParameter]) -> None:
         own, factors = self.gates.values()
-        ungated = self.shapes.tables() + self._start
-        scores = read_tables(self._gated(ungated, factors), self._batches.index)
+        learned = self.shapes.tables()
+        scores = read_tables(self._gated(learned + self._start, factors), self._batches.index)
         objective = (
             self._batches.objective(scores + self._intercept.value)
             + self.gates.penalty(own, self._penalty, self._entropy_weight)
             + LEAF_DECAY * self.unit * self.shapes.squared_leaves()
-            + OUTPUT_DECAY / 2 * (self._mass * ungated * ungated).sum()
+            + OUTPUT_DECAY / 2 * (self._mass * learned * learned).sum()
         )
         descend(objective, parameters)
         self.gates.settle()

@@ -4,9 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from clearsum_training.fit.sample import Sample
+
 # A model of twice the size must gain this share of the loss that remains, or of the loss that the
 # model explains if that is less.
-PRICE_OF_DOUBLING = 0.016
+PRICE_OF_DOUBLING = 0.013
+# On a small table held-out losses differ by chance, so it must also gain this share over the rows.
+NOISE_OF_DOUBLING = 1.5
 
 
 @dataclass(frozen=True)
@@ -17,7 +21,8 @@ class Point:
     loss: float
 
 
-def best_size(points: Sequence[Point], loss_of_nothing: float) -> int:
+def best_size(points: Sequence[Point], sample: Sample) -> int:
     lowest = min(point.loss for point in points)
-    price = PRICE_OF_DOUBLING * min(lowest, abs(loss_of_nothing - lowest))
+    price = PRICE_OF_DOUBLING * min(lowest, abs(sample.loss_of_nothing() - lowest))
+    price += NOISE_OF_DOUBLING * lowest / len(sample)
     return min(points, key=lambda each: each.loss + price * math.log2(each.components)).components

@@ -1,5 +1,6 @@
 """Raise λ while the gated model trains, and rank the components by how long their gates last."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,8 +24,8 @@ SETTLING_STEPS = 100
 # In units of log-likelihood: where λ starts, from where it has begun to close the gates that only
 # fit noise, and by when it has closed them.
 FIRST_PENALTY, WATCHED_PENALTY, NOISE_PENALTY = 0.2, 3, 15
-# Smaller models than one that is this much worse than the best are of no interest.
-FINAL_LOSS = 1.03
+# Once the loss is this much past its best, λ rises faster, just to rank the components that remain.
+FINAL_LOSS, FINAL_GROWTH = 1.03, 1.08
 
 
 @dataclass(frozen=True)
@@ -65,34 +66,31 @@ def rank_components(
     active = torch.arange(len(candidates), device=model.device)
     lifetimes = model.factors()
     path: list[Point] = []
-    for penalties in _schedule(model.unit, settings.penalty):
-        for penalty in penalties:
+    penalty, growth, settled = FIRST_PENALTY * model.unit, PENALTY_GROWTH, 0
+    last_penalty = math.inf if settings.penalty is None else settings.penalty
+    for _ in range(MOST_STEPS // PRUNE_EVERY):
+        for _ in range(PRUNE_EVERY):
+            penalty = min(penalty * growth, last_penalty)
+            settled += penalty == last_penalty
             model.step(penalty)
         factors = model.factors()
-        lifetimes[active] += factors
+        # A gate's value says little, since the leaves can make up for it. It only breaks ties.
+        lifetimes[active] += (factors > 0) + factors / 100
         size = max(fewest, round(float((factors > 0).sum()) / settings.bags))
-        if settings.penalty is None and (penalty >= WATCHED_PENALTY * model.unit or size == fewest):
+        is_watched = penalty >= WATCHED_PENALTY * model.unit and growth == PENALTY_GROWTH
+        if settings.penalty is None and is_watched:
             path.append(Point(size, sample.loss.reported(model.held_out_loss())))
             is_worse = path[-1].loss > FINAL_LOSS * min(point.loss for point in path)
-            is_past_best = is_worse and penalty >= NOISE_PENALTY * model.unit
-            if is_past_best and size <= (settings.max_components or size):
-                break
-        if size == fewest:
+            if is_worse and penalty >= NOISE_PENALTY * model.unit:
+                growth = FINAL_GROWTH
+        if size == fewest or settled >= SETTLING_STEPS:
             break
         if (kept := (factors > 0).any(1)).float().mean() <= 1 - PRUNED_AT_ONCE:
             model.keep(kept)
             active = active[kept]
         progress.report(1 - 0.7 * len(active) / len(candidates))
-    size = best_size(path, sample.loss_of_nothing()) if path else size
+    size = best_size(path, sample) if path else size
     return Ranking(candidates, lifetimes.cpu().double().numpy(), size, settings.hierarchy)
-
-
-def _schedule(unit: float, last: float | None) -> list[list[float]]:
-    """Return λ for each step, in runs between prunings. It rises, up to `last` if that is given."""
-    penalties = FIRST_PENALTY * unit * PENALTY_GROWTH ** np.arange(MOST_STEPS)
-    if last is not None:
-        penalties = np.append(penalties[penalties < last], np.full(SETTLING_STEPS, last))
-    return [each.tolist() for each in np.array_split(penalties, len(penalties) // PRUNE_EVERY)]
 
 
 def fill_budget(ranked: list[Component], budget: int, hierarchy: Hierarchy) -> list[Component]:

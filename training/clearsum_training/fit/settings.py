@@ -10,7 +10,7 @@ class Settings:
     hierarchy: Hierarchy = "strong"
     max_components: int | None = None
     penalty: float | None = None  # λ
-    pair_penalty: float = 1.0  # α
+    pair_penalty: float = 1.5  # α
     entropy_penalty: float = 0.1
     candidate_pairs: int | None = None
     depth: int = 4

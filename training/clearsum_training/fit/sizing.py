@@ -76,7 +76,5 @@ def choose_size(
     while size < most and sum(point.components > best for point in model.path) < FRUITLESS_SIZES:
         size = most if size * GROWTH**1.5 >= most else math.ceil(size * GROWTH)
         model.grow(size, QUICK_EFFORT, progress.part(0.6, 0.6 + 0.4 * size / most))
-        best = best_size(
-            [each for each in model.path if each.components >= least], model.path[0].loss
-        )
+        best = best_size([each for each in model.path if each.components >= least], sample)
     return best, model.path
