@@ -3,13 +3,14 @@ ARG BASE=python:3.12-slim
 
 FROM ${BASE} AS build
 COPY . /source
-RUN python3 -m venv /opt/clearsum && /opt/clearsum/bin/pip install --no-cache-dir "/source[serve]"
+RUN python3 -m venv /opt/clearsum && /opt/clearsum/bin/pip install --no-cache-dir "/source[postgres]"
 
 FROM ${BASE}
-RUN useradd --create-home --uid 10001 clearsum
+RUN useradd --create-home --uid 10001 clearsum && install -d -o clearsum -m 700 /audit
 COPY --from=build /opt/clearsum /opt/clearsum
 COPY exported_models /models
-ENV PATH=/opt/clearsum/bin:$PATH
+ENV PATH=/opt/clearsum/bin:$PATH CLEARSUM_AUDIT=/audit
+VOLUME /audit
 USER clearsum
 WORKDIR /home/clearsum
 EXPOSE 3000

@@ -21,5 +21,6 @@ python:
     - "pydantic>=2.9"
     - "bentoml>=1.4.40,<1.5"
     - "prometheus-client>=0.20"
+    - "filelock>=3.16"
     - "httptools>=0.6"
     - "uvloop>=0.19; sys_platform != 'win32'"

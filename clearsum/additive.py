@@ -57,6 +57,15 @@ def read_table(table: Floats, axes: list[Axis], values: Floats) -> Floats:
     return total
 
 
+def coarse_shares(feature: Feature, order: int, fine: Floats) -> Floats:
+    """Carry the training weight on a feature's fine slots to its axis of another order."""
+    axis = feature.axis(order)
+    slots, fractions = axis.locate(feature.axis().slot_values())
+    shares = np.bincount(slots, fine * (1 - fractions), axis.size)
+    shares[1:] += np.bincount(slots, fine * fractions, axis.size)[:-1]
+    return np.asarray(shares, np.float64)
+
+
 def is_allowed(component: Component, mains: set[int], hierarchy: Hierarchy) -> bool:
     """Say whether the hierarchy lets a component exist beside the main effects of `mains`."""
     if len(component) != 2 or hierarchy == "none":

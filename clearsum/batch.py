@@ -21,6 +21,7 @@ from clearsum.model import Model
 class Counts:
     rows: int = 0
     flagged: int = 0
+    empty_lines: int = 0
     unseen: Counter[str] = field(default_factory=Counter)
 
     def add(self, results: pa.Table) -> pa.Table:
@@ -41,13 +42,14 @@ def score_file(
     *,
     file_options: FileOptions,
     contributions: bool = False,
+    reasons: bool = False,
     keep: Sequence[str] = (),
     threads: int = 1,
 ) -> Counts:
     """Write one row for each row of `source`, in order. After an error, nothing is written."""
 
     def score_part(part: Table) -> pa.Table:
-        results = model.explain(part).to_arrow(contributions)
+        results = model.explain(part).to_arrow(contributions, reasons)
         for place, name in enumerate(part.find(keep)):
             results = results.add_column(place, name, part.column(name))
         name, uses = Counter(results.column_names).most_common(1)[0]
@@ -56,7 +58,13 @@ def score_file(
         return results
 
     counts = Counts()
-    scored = _map_in_order(score_part, read_parts(source, file_options), threads)
+
+    def parts() -> Iterator[Table]:
+        for part in read_parts(source, file_options):
+            counts.empty_lines += len(part.empty_lines)
+            yield part
+
+    scored = _map_in_order(score_part, parts(), threads)
     write_tables(map(counts.add, scored), destination)
     return counts
 

@@ -1,8 +1,10 @@
 """Turn users' rows into the graph's input, and say which values were unusual."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from itertools import zip_longest
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +22,7 @@ UnseenPolicy = Literal["average", "refuse"]
 # A flag is stored as its place in this list.
 FLAG_KINDS = ("", "missing", "special", "unseen", "out_of_range")
 MISSING, SPECIAL, UNSEEN, OUT_OF_RANGE = range(1, len(FLAG_KINDS))
+PLAIN_NUMBERS, LARGEST = (float, int), sys.float_info.max
 
 
 class Encoder:
@@ -33,6 +36,12 @@ class Encoder:
             for feature in features
             if isinstance(feature, CategoricalFeature)
         }
+        self._names = [feature.name for feature in features]
+        self._name_set = set(self._names)
+        self._exact_levels = [
+            None if isinstance(each, NumericFeature) else self._plain_codes(each)
+            for each in features
+        ]
         ranges = [
             (feature.knots[0], feature.knots[-1])
             if isinstance(feature, NumericFeature)
@@ -40,6 +49,10 @@ class Encoder:
             for feature in features
         ]
         self._lowest, self._highest = np.array(ranges).T
+        # Each feature's first special code, then each one's second, and so on.
+        layers = zip_longest(*(feature.special_values for feature in features), fillvalue=np.nan)
+        self._codes = np.array(list(layers))
+        self._is_boolean = np.array([feature.kind == "boolean" for feature in features])
         self._is_category = np.array([feature.name in self._levels for feature in features])
 
     def encode_table(self, table: Table) -> Floats:
@@ -48,7 +61,7 @@ class Encoder:
         problems = []
         for place, (feature, name) in enumerate(zip(self.features, names, strict=True)):
             if isinstance(feature, NumericFeature):
-                numbers = read_numbers(table, name, booleans=feature.kind == "boolean")
+                numbers = read_numbers(table, name, feature.kind == "boolean", feature.special)
                 values[:, place], readable = numbers.values, ~numbers.bad
                 problems += numbers.problems
             else:
@@ -63,41 +76,55 @@ class Encoder:
         return values
 
     def encode_records(self, records: Sequence[Mapping[str, object]]) -> Floats:
-        rows, problems = [], []
-        for row, record in enumerate(records):
-            fields: NameMatcher | None = None
-            values = []
-            for feature in self.features:
-                found = [feature.name]
-                if feature.name not in record:
-                    fields = fields or NameMatcher(list(record))
-                    found = fields.candidates(feature.name)
-                try:
-                    values.append(self._encode_field(feature, [record[name] for name in found]))
-                except ValueError as error:
-                    problems.append(Problem(row, feature.name, str(error)))
-            rows.append(values)
+        return self.encode_cells(
+            [
+                [record[each] if isinstance(each, str) else each for each in self.fields(record)]
+                for record in records
+            ]
+        )
+
+    def fields(self, record: Mapping[str, object]) -> Sequence[str | ValueError]:
+        """Return the record's field for each feature, or the reason why it has none."""
+        if self._name_set <= record.keys():
+            return self._names
+        matcher = NameMatcher([field for field in record if isinstance(field, str)])
+        return [_only_field(matcher.candidates(name)) for name in self._names]
+
+    def encode_cells(self, rows: Sequence[Sequence[Any]]) -> Floats:
+        """Encode JSON values that are in the order of the features."""
+        values, problems = [], []
+        for row, cells in enumerate(rows):
+            for feature, levels, cell in zip(self.features, self._exact_levels, cells, strict=True):
+                # Nearly every cell is a plain number, or a level as training spelled it.
+                if levels is None and type(cell) in PLAIN_NUMBERS and -LARGEST < cell < LARGEST:
+                    values.append(cell)
+                elif levels and type(cell) is str and cell in levels:
+                    values.append(levels[cell])
+                else:
+                    try:
+                        values.append(self._encode_cell(feature, cell))
+                    except ValueError as error:
+                        problems.append(Problem(row, feature.name, str(error)))
         if problems:
             raise InputError(problems)
-        return np.array(rows, np.float64).reshape(len(rows), len(self.features))
+        return np.array(values, np.float64).reshape(len(rows), len(self.features))
 
     def flags(self, values: Floats) -> NDArray[np.uint8]:
         """Return [rows, features], with 0 for an ordinary value."""
         flags = np.zeros(values.shape, np.uint8)
         flags[(values < self._lowest) | (values > self._highest)] = OUT_OF_RANGE
+        flags[(values > 0) & (values < 1) & self._is_boolean] = OUT_OF_RANGE
         flags[(values == UNSEEN_CODE) & self._is_category] = UNSEEN
         flags[np.isnan(values)] = MISSING
-        for place, feature in enumerate(self.features):
-            for code in feature.special_values:
-                flags[values[:, place] == code, place] = SPECIAL
+        for codes in self._codes:
+            flags[values == codes] = SPECIAL
         return flags
 
-    def _encode_field(self, feature: Feature, cells: list[object]) -> float:
-        if not cells:
-            raise ValueError("is absent; send null if the value is missing")
-        if len(cells) > 1:
-            raise ValueError("matches more than one field")
-        cell = cells[0]
+    def _encode_cell(self, feature: Feature, cell: object) -> float:
+        if isinstance(cell, ValueError):
+            raise cell
+        if isinstance(cell, np.generic):
+            cell = cell.item()
         if isinstance(cell, list | dict):
             raise ValueError("must be a single value, not a list or an object")
         if isinstance(feature, NumericFeature):
@@ -108,6 +135,10 @@ class Encoder:
             raise ValueError(_why_unseen(cell))
         return value
 
+    def _plain_codes(self, feature: CategoricalFeature) -> dict[str, float]:
+        codes = {level: self._code(feature, level) for level in feature.levels}
+        return {level: code for level, code in codes.items() if code >= 0}
+
     def _code(self, feature: CategoricalFeature, cell: object) -> float:
         level = read_level(cell)
         if level is None:
@@ -115,6 +146,12 @@ class Encoder:
         if len(found := self._levels[feature.name].candidates(level)) == 1:
             return feature.codes[found[0]]
         return math.nan if level.casefold() in USUALLY_MISSING else UNSEEN_CODE
+
+
+def _only_field(found: list[str]) -> str | ValueError:
+    if not found:
+        return ValueError("is absent; send null if the value is missing")
+    return found[0] if len(found) == 1 else ValueError("matches more than one field")
 
 
 def _json_number(cell: object, boolean: bool) -> float:

@@ -1,7 +1,8 @@
-"""Predictions with their breakdown by component."""
+"""Predictions with their breakdown by component, their attributions and their reasons."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +10,32 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from clearsum.arrays import Floats
+from clearsum.arrays import Floats, Ints
+from clearsum.attribution import Attributor
 from clearsum.encoding import FLAG_KINDS, Encoder
-from clearsum.format.metadata import Metadata
+from clearsum.format.model_file import ModelFile
+from clearsum.reasons import ReasonFinder, Reasons
+
+
+class Explainer:
+    """What all explanations of one model share."""
+
+    def __init__(self, file: ModelFile) -> None:
+        self.metadata = metadata = file.metadata
+        self.intercept = file.model.intercept
+        self.components = tuple(component.name for component in metadata.components)
+        self.encoder = Encoder(metadata.features, metadata.unseen)
+        self.attributor = Attributor(file.model, metadata.shares)
+        self.reason_finder = ReasonFinder(metadata.features, self.attributor, metadata.policy)
+
+
+@dataclass(frozen=True)
+class Points:
+    """Whole numbers. `base` plus a row's `contributions` is exactly its `total`."""
+
+    total: Ints
+    base: int
+    contributions: Ints
 
 
 class Explanation:
@@ -21,33 +45,35 @@ class Explanation:
     | score         | [rows]                | [rows, classes]             |
     | intercept     | a number              | [classes]                   |
     | contributions | [rows, components]    | [rows, components, classes] |
+    | attributions  | [rows, features]      | [rows, features, classes]   |
     | probability   | [rows], or None       | [rows, classes]             |
 
-    `components` names the second axis of `contributions`. Classes are in the order of `labels`.
+    `components` and `features` name those axes; a joint lattice counts as one feature. Classes are
+    in the order of `labels`.
     """
 
     def __init__(
         self,
-        metadata: Metadata,
-        encoder: Encoder,
+        explainer: Explainer,
         values: Floats,
-        intercept: Floats,
         score: Floats,
         mean: Floats,
         contributions: Floats,
     ) -> None:
-        self._metadata = metadata
-        self._encoder = encoder
+        self._explainer = explainer
+        self._policy = explainer.metadata.policy
         self._values = values
-        multiclass = metadata.task == "multiclass"
-        outputs: slice | int = slice(None) if multiclass else 0
-        self.labels = metadata.labels
-        self.components = tuple(component.name for component in metadata.components)
-        self.intercept = intercept if multiclass else float(intercept[0])
-        self.score = score[:, outputs]
-        self.contributions = contributions[:, :, outputs]
-        self._mean = mean[:, outputs]
-        self.probability = self._mean if metadata.labels else None
+        self._terms = contributions
+        multiclass = explainer.metadata.task == "multiclass"
+        self._outputs: slice | int = slice(None) if multiclass else 0
+        self.labels = explainer.metadata.labels
+        self.components = explainer.components
+        self.features = explainer.attributor.names
+        self.intercept = explainer.intercept if multiclass else float(explainer.intercept[0])
+        self.score = score[:, self._outputs]
+        self.contributions = contributions[:, :, self._outputs]
+        self._mean = mean[:, self._outputs]
+        self.probability = self._mean if self.labels else None
 
     def __len__(self) -> int:
         return len(self.score)
@@ -57,34 +83,93 @@ class Explanation:
 
     @cached_property
     def prediction(self) -> NDArray[Any]:
-        """Each row's most likely label, or its value in the target's units."""
+        """Each row's label, or its value in the target's units."""
         if not self.labels:
             return self._mean
-        chosen = self.score.argmax(axis=1) if self.score.ndim == 2 else (self.score > 0).astype(int)
+        is_positive = self.score > self._policy.cutoff_score
+        chosen = self.score.argmax(axis=1) if self.score.ndim == 2 else is_positive.astype(int)
         labels: NDArray[Any] = np.array(self.labels)[chosen]
         return labels
 
     @cached_property
+    def attributions(self) -> Floats:
+        """Shapley values. A row's add up to its score minus the intercept."""
+        return self._explainer.attributor.attribute(self._values, self._terms)[:, :, self._outputs]
+
+    @cached_property
+    def reasons(self) -> list[list[dict[str, Any]]]:
+        """For each row, what pushed it in the adverse direction, strongest first."""
+        finder, found = self._explainer.reason_finder, self._reasons
+        by_row = zip(
+            found.features.tolist(), found.texts.tolist(), found.impacts.tolist(), strict=True
+        )
+        return [
+            [
+                {"feature": finder.names[feature], "text": finder.texts[text], "impact": impact}
+                for feature, text, impact in zip(*row, strict=True)
+                if impact > 0
+            ]
+            for row in by_row
+        ]
+
+    @cached_property
+    def points(self) -> Points | None:
+        """Scorecard points, if the model was trained with them."""
+        if self._policy.points is None:
+            return None
+        intercept = self._explainer.intercept
+        base = int(self._policy.running_points(intercept)[0])
+        running = self._policy.running_points(self.contributions.cumsum(axis=1) + intercept)
+        return Points(running[:, -1], base, np.diff(running, axis=1, prepend=base))
+
+    @cached_property
     def flags(self) -> list[list[dict[str, str]]]:
         """For each row, the features that were missing, special, unseen or out of range."""
-        return [self._describe(row) for row in self._encoder.flags(self._values).tolist()]
+        return [self._describe(row) for row in self._explainer.encoder.flags(self._values).tolist()]
 
-    def to_arrow(self, contributions: bool = True) -> pa.Table:
+    def to_arrow(self, contributions: bool = True, reasons: bool = False) -> pa.Table:
         """Return the columns that `clearsum score` writes."""
         columns = [("prediction", pa.array(self.prediction))]
         if self.probability is not None:
             columns += self._by_class("probability", self.probability)
         columns += self._by_class("score", self.score)
+        if self.points is not None:
+            columns += self._by_class("points", self.points.total)
         if contributions:
             columns += self._by_class(
                 "intercept", np.broadcast_to(self.intercept, self.score.shape)
             )
-            for place, name in enumerate(self.components):
-                columns += self._by_class(f"contribution:{name}", self.contributions[:, place])
+            columns += self._by_name("contribution", self.components, self.contributions)
+        if contributions and self.points is not None:
+            columns += self._by_class("base_points", np.full(len(self), self.points.base))
+            columns += self._by_name("points", self.components, self.points.contributions)
+        if reasons:
+            columns += self._by_name("attribution", self.features, self.attributions)
+            columns += self._reasons_as_text()
         columns.append(("flags", self._flags_as_text()))
         return pa.table([array for _, array in columns], names=[name for name, _ in columns])
 
-    def _by_class(self, name: str, numbers: Floats) -> Iterator[tuple[str, pa.Array]]:
+    @cached_property
+    def _reasons(self) -> Reasons:
+        if self.score.ndim == 2:
+            pushes = self.attributions[np.arange(len(self)), :, self.score.argmax(axis=1)]
+        else:
+            pushes = self.attributions * self._policy.adverse_sign
+        return self._explainer.reason_finder.find(self._values, pushes)
+
+    def _reasons_as_text(self) -> Iterator[tuple[str, pa.Array]]:
+        texts = pa.array([*self._explainer.reason_finder.texts, ""])
+        places = np.where(self._reasons.impacts > 0, self._reasons.texts, len(texts) - 1)
+        for rank, column in enumerate(places.T, start=1):
+            yield f"reason:{rank}", texts.take(column)
+
+    def _by_name(
+        self, kind: str, names: Sequence[str], numbers: NDArray[Any]
+    ) -> Iterator[tuple[str, pa.Array]]:
+        for place, name in enumerate(names):
+            yield from self._by_class(f"{kind}:{name}", numbers[:, place])
+
+    def _by_class(self, name: str, numbers: NDArray[Any]) -> Iterator[tuple[str, pa.Array]]:
         if numbers.ndim == 1:
             yield name, pa.array(np.ascontiguousarray(numbers))
             return
@@ -94,13 +179,13 @@ class Explanation:
     def _describe(self, kinds: list[int]) -> list[dict[str, str]]:
         return [
             {"feature": feature.name, "kind": FLAG_KINDS[kind]}
-            for feature, kind in zip(self._metadata.features, kinds, strict=True)
+            for feature, kind in zip(self._explainer.metadata.features, kinds, strict=True)
             if kind
         ]
 
     def _flags_as_text(self) -> pa.Array:
         # Rows share few patterns of flags, so each pattern is spelled out once.
-        flags = self._encoder.flags(self._values)
+        flags = self._explainer.encoder.flags(self._values)
         pattern = pa.binary(flags.shape[1])
         rows = pa.Array.from_buffers(pattern, len(flags), [None, pa.py_buffer(flags.tobytes())])
         encoded = rows.dictionary_encode()

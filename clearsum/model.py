@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from clearsum.arrays import Floats
 from clearsum.data.table import as_table
-from clearsum.encoding import Encoder
-from clearsum.explanation import Explanation
+from clearsum.explanation import Explainer, Explanation
 from clearsum.format.graph import output_name
 from clearsum.format.model_file import ModelFile, read_model_file
 from clearsum.session import Device, Session
@@ -36,7 +35,7 @@ class Model:
         self.labels = file.metadata.labels
         self.link = file.metadata.link
         self._file = file
-        self._encoder = Encoder(file.metadata.features, file.metadata.unseen)
+        self._explainer = Explainer(file)
         self._session = Session(file.content, device)
 
     def __repr__(self) -> str:
@@ -44,11 +43,11 @@ class Model:
         return f"<Model {self.name!r}: {metadata.task}, {len(metadata.components)} components>"
 
     def predict(self, data: Any) -> NDArray[Any]:
-        """Return each row's most likely label, or its value in the target's units."""
+        """Return each row's label, or its value in the target's units."""
         return self._explain_values(self._encode(data), contributions=False).prediction
 
     def explain(self, data: Any) -> Explanation:
-        """Return the predictions with each component's contribution."""
+        """Return the predictions with their contributions, attributions and reasons."""
         return self._explain_values(self._encode(data))
 
     def describe(self) -> dict[str, Any]:
@@ -65,8 +64,8 @@ class Model:
 
     def _encode(self, data: Any) -> Floats:
         if isinstance(data, list) and all(isinstance(record, Mapping) for record in data):
-            return self._encoder.encode_records(data)
-        return self._encoder.encode_table(as_table(data))
+            return self._explainer.encoder.encode_records(data)
+        return self._explainer.encoder.encode_table(as_table(data))
 
     def _explain_values(self, values: Floats, contributions: bool = True) -> Explanation:
         metadata = self._file.metadata
@@ -77,5 +76,4 @@ class Model:
         if contributions:
             outputs["contributions"] = terms
         self._session.run(values, outputs)
-        intercept = self._file.model.intercept
-        return Explanation(metadata, self._encoder, values, intercept, score, mean, terms)
+        return Explanation(self._explainer, values, score, mean, terms)

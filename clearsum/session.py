@@ -29,6 +29,7 @@ class Session:
         options.log_severity_level = FATAL_ONLY
         # This level folds constants. Higher ones fuse arithmetic, which could change the bits.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        self.provider = PROVIDERS[device]
         self._rows_in_a_run = ROWS_IN_A_RUN[device]
         try:
             self._session = onnxruntime.InferenceSession(

@@ -161,32 +161,38 @@ def free_port():
 
 @contextmanager
 def server(*arguments, module="clearsum_cli", folder=None):
-    """Start a real server on loopback, and yield a client for it."""
+    """Start a real server on loopback. Yield a client, with its `process` and `output()` added."""
     port = free_port()
     command = [sys.executable, "-m", module, "serve", *map(str, arguments), f"--port={port}"]
-    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile("w+") as log:
-        environment = {**os.environ, "BENTOML_HOME": home}
-        process = subprocess.Popen(
-            command, stdout=log, stderr=log, cwd=folder or home, env=environment
-        )
+    with tempfile.TemporaryDirectory() as home:
+        environment = {**os.environ, "BENTOML_HOME": home, "CLEARSUM_AUDIT": f"{home}/audit"}
+        log = Path(home, "server.log")
+        with log.open("w") as file:
+            process = subprocess.Popen(
+                command, stdout=file, stderr=file, cwd=folder or home, env=environment
+            )
         try:
             with httpx.Client(
                 base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60
             ) as client:
-                _wait_until_ready(client, process, log)
+                client.process, client.output = process, log.read_text
+                assert wait_until(lambda: process.poll() is not None or is_ready(client))
+                assert process.poll() is None, client.output()
                 yield client
         finally:
             process.terminate()
             process.wait(60)
 
 
-def _wait_until_ready(client, process, log):
-    deadline = time.monotonic() + 120
-    while process.poll() is None and time.monotonic() < deadline:
-        try:
-            if client.get("/readyz").is_success:
-                return
-        except httpx.TransportError:
-            time.sleep(0.1)
-    log.seek(0)
-    raise AssertionError(f"the server did not start:\n{log.read()}")
+def is_ready(client):
+    try:
+        return client.get("/readyz", headers={"Connection": "close"}).is_success
+    except httpx.TransportError:
+        return False
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (holds := condition()) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return holds

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice, zip_longest
 
 from clearsum.data.numbers import AMBIGUOUS, plain_pattern
-from clearsum.data.table import NumberStyle
+from clearsum.data.table import DecimalMark, NumberStyle
 from clearsum.errors import ClearsumError, quote
 
 SEPARATORS = "\t;|,"
@@ -58,7 +58,7 @@ def detect_layout(head: str, is_whole_file: bool) -> CsvLayout:
     names = header.cells
     while not names[-1]:  # A trailing separator.
         names = names[:-1]
-    return CsvLayout(separator, header.last_line, names, _number_style(body, separator))
+    return CsvLayout(separator, header.last_line, names, _number_style(body, names, separator))
 
 
 def _split(head: str, separator: str, is_whole_file: bool) -> list[_Row]:
@@ -112,15 +112,24 @@ def _resembles(header: _Row, body: list[_Row]) -> bool:
     return set(numeric_below) <= set(numeric)
 
 
-def _number_style(body: list[_Row], separator: str) -> NumberStyle:
+def _number_style(body: list[_Row], names: list[str], separator: str) -> NumberStyle:
     """Take the decimal mark from cells such as 12,5 or 0.25, which can be read in only one way."""
+    showing: dict[str, set[str]] = {".": set(), ",": set()}
     marks: Counter[str] = Counter()
-    for column in zip_longest(*(row.cells for row in body), fillvalue=""):
+    for name, column in zip(
+        names, zip_longest(*(row.cells for row in body), fillvalue=""), strict=False
+    ):
         numbers = [cell for cell in column if _NUMBER.match(cell)]
         if 2 * len(numbers) > sum(map(bool, column)):
-            clear = (cell for cell in numbers if not re.match(AMBIGUOUS, cell))
-            marks.update(mark for cell in clear for mark in ".," if mark in cell)
-    if marks[","] > marks["."]:
-        return NumberStyle(",")
-    # Semicolons are the separator where a point groups thousands.
-    return NumberStyle(".", doubtful=separator == ";" and not marks["."])
+            clear = [cell for cell in numbers if not re.match(AMBIGUOUS, cell)]
+            for mark in showing:
+                if count := sum(mark in cell for cell in clear):
+                    marks[mark] += count
+                    showing[mark].add(name)
+    decimal: DecimalMark = "," if marks[","] > marks["."] else "."
+    # Where the mark is not the usual one for the separator, the evidence could be a version number
+    # or a list. Then each column has to show the mark itself.
+    is_usual = (decimal == ",") == (separator == ";")
+    has_grounds = marks[decimal] > 0 or separator == "," or len(names) == 1
+    doubtful = set() if is_usual and has_grounds else set(names) - showing[decimal]
+    return NumberStyle(decimal, doubtful=frozenset(doubtful))

@@ -1,5 +1,6 @@
 """Stream a delimited text file as tables of text."""
 
+import codecs
 import csv
 from collections.abc import Iterator
 from itertools import islice
@@ -21,15 +22,17 @@ _Row = tuple[int, list[str]]
 
 
 def read_csv(path: Path, encoding: str, decimal: DecimalMark | None) -> Iterator[Table]:
-    with path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="") as file:
+    is_utf8 = codecs.lookup(encoding).name == "utf-8"
+    with path.open(encoding="utf-8-sig" if is_utf8 else encoding, newline="") as file:
         head = file.read(HEAD_CHARACTERS)
         layout = detect_layout(head, is_whole_file=len(head) < HEAD_CHARACTERS)
         style = NumberStyle(decimal, declared=True) if decimal else layout.style
         file.seek(0)
-        rows = _data_rows(file, layout)
+        empty_lines: list[int] = []
+        rows = _data_rows(file, layout, empty_lines)
         length = max(1, CELLS_IN_A_PART // len(layout.names))
         first_row = 0
-        while (part := list(islice(rows, length))) or first_row == 0:
+        while (part := list(islice(rows, length))) or first_row == 0 or empty_lines:
             by_column = list(zip(*(cells for _, cells in part), strict=True))
             yield Table(
                 names=layout.names,
@@ -39,11 +42,13 @@ def read_csv(path: Path, encoding: str, decimal: DecimalMark | None) -> Iterator
                 row_ids=first_row + np.arange(len(part)),
                 lines=np.array([line for line, _ in part], np.int64),
                 style=style,
+                empty_lines=tuple(empty_lines),
             )
+            empty_lines.clear()
             first_row += length
 
 
-def _data_rows(file: TextIO, layout: CsvLayout) -> Iterator[_Row]:
+def _data_rows(file: TextIO, layout: CsvLayout, empty_lines: list[int]) -> Iterator[_Row]:
     """Yield each row that is not empty, with its line number."""
     reader = csv.reader(file, delimiter=layout.separator, skipinitialspace=True)
     width = len(layout.names)
@@ -53,7 +58,11 @@ def _data_rows(file: TextIO, layout: CsvLayout) -> Iterator[_Row]:
     try:
         for cells in reader:
             line, last_line = last_line + 1, reader.line_num
-            if line <= layout.lines_before_data or not "".join(cells).strip():
+            if line <= layout.lines_before_data or not cells:
+                continue
+            # In a file of one column, "" is the only way to write a missing value.
+            if not "".join(cells).strip() and width > 1:
+                empty_lines += [line] * (len(cells) > 1)
                 continue
             if last_line > line:
                 _check_quotes(line, cells, layout)
@@ -69,7 +78,7 @@ def _data_rows(file: TextIO, layout: CsvLayout) -> Iterator[_Row]:
 
 
 def _is_total(row: _Row) -> bool:
-    return row[1][0].strip(" :").casefold() in TOTAL_LABELS
+    return next(filter(None, row[1]), "").strip(" :").casefold() in TOTAL_LABELS
 
 
 def _check_quotes(line: int, cells: list[str], layout: CsvLayout) -> None:

@@ -1,6 +1,7 @@
 """Read a column as numbers. A cell that is not plainly one number is reported, never guessed."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,17 +39,21 @@ class Numbers:
     problems: list[Problem]
 
 
-def read_numbers(table: Table, name: str, booleans: bool = False) -> Numbers:
-    """With `booleans`, true and false count as 1 and 0."""
+def read_numbers(
+    table: Table, name: str, booleans: bool = False, codes: Sequence[float] = ()
+) -> Numbers:
+    """With `booleans`, true and false count as 1 and 0. `codes` survive a float32 column."""
     column = table.column(name)
     if is_text(column):
-        values, bad = _parse(column, table.style, booleans)
+        values, bad = _parse(column, name, table.style, booleans)
     elif pa.types.is_decimal(column.type):
         # By way of text, so that a decimal gives the same float as it does in a CSV file.
-        values, bad = _parse(column.cast(pa.string()), NumberStyle(), booleans)
+        values, bad = _parse(column.cast(pa.string()), name, NumberStyle(), booleans)
     elif is_number(column) or (booleans and pa.types.is_boolean(column.type)):
         values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         bad = np.zeros(len(column), bool)
+        for code in codes if pa.types.is_float32(column.type) else ():
+            values = np.where(values == np.float32(code), code, values)
     else:
         values, bad = np.full(len(column), np.nan), _flags(column.is_valid())
     bad |= np.isinf(values)
@@ -58,14 +63,14 @@ def read_numbers(table: Table, name: str, booleans: bool = False) -> Numbers:
     return Numbers(np.where(bad, np.nan, values), bad, problems)
 
 
-def _parse(column: pa.Array, style: NumberStyle, booleans: bool) -> tuple[Floats, Bools]:
+def _parse(column: pa.Array, name: str, style: NumberStyle, booleans: bool) -> tuple[Floats, Bools]:
     text = pc.utf8_trim_whitespace(column)
     if style.declared:
         grouped = pc.match_substring_regex(text, _grouped_pattern(style.decimal))
         joined = pc.replace_substring_regex(text, _separators(style.decimal), "")
         text = pc.if_else(grouped, joined, text)
     plain = pc.match_substring_regex(text, plain_pattern(style.decimal))
-    if style.doubtful:
+    if name in style.doubtful:
         plain = pc.and_not(plain, pc.match_substring_regex(text, AMBIGUOUS))
     digits = pc.if_else(plain, text, None)
     if style.decimal == ",":

@@ -22,8 +22,8 @@ class NumberStyle:
 
     decimal: DecimalMark = "."
     declared: bool = False
-    # Set for a file whose first rows gave no hint whether 1.234 is about one or over a thousand.
-    doubtful: bool = False
+    # The columns in which nothing shows whether 1.234 is about one or over a thousand.
+    doubtful: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Table:
     row_ids: Ints
     lines: Ints | None = None
     style: NumberStyle = field(default_factory=NumberStyle)
+    # Lines of a text file that were skipped for holding nothing but separators.
+    empty_lines: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.row_ids)
@@ -43,7 +45,7 @@ class Table:
     def _matcher(self) -> NameMatcher:
         return NameMatcher(self.names)
 
-    def find(self, names: Sequence[str]) -> list[str]:
+    def find(self, names: Sequence[str], unique: bool = True) -> list[str]:
         """Return the table's own spelling of each name, or raise an error listing the absent."""
         matches = [self._matcher.candidates(name) for name in names]
         counts = Counter(self.names)
@@ -52,7 +54,7 @@ class Table:
             if not found:
                 others = set(self.names) - set(names)
                 problems.append(Problem(None, name, "is not in the data" + suggest(name, others)))
-            elif len(found) > 1 or counts[found[0]] > 1:
+            elif len(found) > 1 or (unique and counts[found[0]] > 1):
                 problems.append(Problem(None, name, "matches more than one column"))
         if problems:
             raise InputError(problems)

@@ -8,6 +8,7 @@ from clearsum.additive import Component, Hierarchy
 from clearsum.encoding import UnseenPolicy
 from clearsum.features import Feature
 from clearsum.format.graph import Link
+from clearsum.policy import Policy
 
 Task = Literal["binary", "multiclass", "regression"]
 Label = bool | int | float | str
@@ -52,6 +53,7 @@ class Metadata(_Record):
     features: tuple[Annotated[Feature, Field(discriminator="kind")], ...] = Field(min_length=1)
     shares: dict[str, tuple[float, ...]] = Field(description="Training weight on each fine slot")
     components: tuple[ComponentInfo, ...] = Field(min_length=1)
+    policy: Policy = Policy()
     training: TrainingSummary
 
     @model_validator(mode="after")
@@ -70,6 +72,10 @@ class Metadata(_Record):
             raise ValueError("a component names one feature twice")
         if len({frozenset(each.features) for each in self.components}) < len(self.components):
             raise ValueError("two components have the same features")
+        if any(len(self.shares.get(each.name, ())) != each.axis().size for each in self.features):
+            raise ValueError("the shares do not match the features")
+        if self.policy.points is not None and self.task != "binary":
+            raise ValueError("only a binary model has points")
         return self
 
     @property

@@ -1,14 +1,16 @@
 """Arguments and checks that several subcommands share."""
 
 import argparse
+import os
 from importlib.util import find_spec
 
 from clearsum.errors import ClearsumError
 
 EXTRAS = {
     "train": ("torch", "numba", "yaml", "sklearn", "tqdm"),
-    "serve": ("bentoml", "prometheus_client"),
+    "serve": ("bentoml", "prometheus_client", "filelock"),
 }
+CHECK_FAILED = 1
 
 
 def require_extras(*extras: str) -> None:
@@ -24,6 +26,15 @@ def positive_integer(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"must be a whole number, 1 or more, not {text!r}")
     return int(text)
+
+
+def add_audit_option(parser: argparse.ArgumentParser, more: str = "") -> None:
+    parser.add_argument(
+        "--audit",
+        default=os.environ.get("CLEARSUM_AUDIT") or "audit",
+        metavar="FOLDER_OR_URL",
+        help=f"the decision log{more} (default: $CLEARSUM_AUDIT, or the folder audit)",
+    )
 
 
 def add_file_options(parser: argparse.ArgumentParser) -> None:

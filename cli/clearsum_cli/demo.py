@@ -25,7 +25,7 @@ _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--out", type=Path, metavar="FOLDER", help="keep loans.csv and loans.onnx in a new folder"
+        "--out", type=Path, metavar="FOLDER", help="keep the data, model and decision log"
     )
 
 
@@ -56,7 +56,7 @@ def _demonstrate(folder: Path) -> None:
 
     print("\n2. Training and exporting. A first run also compiles the kernels.", flush=True)
     options = {"target": loans.TARGET, "positive": "default", "special": loans.SPECIAL_CODES}
-    train_file(data, model, options | loans.DIRECTIONS)
+    train_file(data, model, options | loans.DIRECTIONS | loans.REASONS)
 
     with _serving(model) as url:
         body = json.dumps({"records": [loans.EXAMPLE]})
@@ -73,6 +73,7 @@ def _serving(model: Path) -> Iterator[str]:
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     command = [sys.executable, "-P", "-m", "clearsum_cli", "serve", str(model), f"--port={port}"]
+    command.append(f"--audit={model.with_name('audit')}")
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(command, stdout=log, stderr=log) as server,
@@ -104,4 +105,5 @@ def _print_decision(result: dict[str, Any]) -> None:
     for name, value in sorted(result["contributions"].items(), key=lambda item: -item[1]):
         print(f"  {value:+8.3f}  {name}")
     print(f"= {result['score']:+8.3f}  score, in log-odds")
+    print("Reasons:", "; ".join(reason["text"] for reason in result["reasons"]))
     print("Flags:", ", ".join(f"{flag['feature']} is {flag['kind']}" for flag in result["flags"]))

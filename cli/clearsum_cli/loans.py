@@ -12,6 +12,17 @@ NO_BUREAU_RECORD = -9
 NEVER_LATE = -7
 SPECIAL_CODES = {"months_since_late": [NO_BUREAU_RECORD, NEVER_LATE]}
 DIRECTIONS = {"decreasing": ["income", "months_since_late"]}
+REASONS = {
+    "wording": {
+        "income": "Income is low",
+        "debt_ratio": "Debt relative to income",
+        "utilisation": "Use of available credit",
+        "months_since_late": "A recent late payment",
+        "purpose": "Purpose of the loan",
+        "has_savings": "No savings",
+    },
+    "code_wording": {NO_BUREAU_RECORD: "No bureau record"},
+}
 PURPOSE_EFFECTS = {"car": -0.3, "home improvement": -0.2, "consolidation": 0.2, "business": 0.7}
 
 EXAMPLE = {

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from clearsum.errors import ClearsumError
-from clearsum_cli import demo, inspect, score, serve, train, verify
+from clearsum_cli import audit, demo, inspect, score, serve, train, verify
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -19,6 +19,7 @@ COMMANDS = {
     "serve": serve,
     "inspect": inspect,
     "verify": verify,
+    "audit": audit,
 }
 
 

@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--contributions", action="store_true", help="add the intercept and each contribution"
     )
+    parser.add_argument("--reasons", action="store_true", help="add attributions and reasons")
     parser.add_argument(
         "--keep",
         action="append",
@@ -42,9 +43,15 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.out,
         file_options=FileOptions(arguments.encoding or "utf-8", arguments.decimal),
         contributions=arguments.contributions,
+        reasons=arguments.reasons,
         keep=arguments.keep,
         threads=arguments.threads,
     )
+    if counts.empty_lines:
+        text = f"skipped {count(counts.empty_lines, 'line')} with nothing but separators"
+        print(
+            f"warning: {text}; to score a row of missing values, write null in it", file=sys.stderr
+        )
     for name, rows in counts.unseen.items():
         text = f"{name!r} has a level that training never saw in {count(rows, 'row')}"
         print(f"warning: {text}; it was scored at the average", file=sys.stderr)

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from clearsum_cli.arguments import positive_integer, require_extras
+from clearsum_cli.arguments import add_audit_option, positive_integer, require_extras
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--workers", type=positive_integer, default=1, metavar="N", help="processes (default: 1)"
     )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
+    add_audit_option(parser, ", or off")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -21,5 +22,10 @@ def run(arguments: argparse.Namespace) -> None:
     from clearsum_service.launch import serve
     from clearsum_service.settings import Settings
 
-    settings = Settings(models=arguments.models, device=arguments.device, workers=arguments.workers)
+    settings = Settings(
+        models=arguments.models,
+        device=arguments.device,
+        workers=arguments.workers,
+        audit=arguments.audit,
+    )
     serve(settings, arguments.host, arguments.port)

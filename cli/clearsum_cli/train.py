@@ -7,6 +7,14 @@ from typing import Any
 
 from clearsum_cli.arguments import add_file_options, positive_integer, require_extras
 
+OPPOSITES = {
+    "increasing": "decreasing",
+    "decreasing": "increasing",
+    "categorical": "numeric",
+    "numeric": "categorical",
+    "ignore": "",
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=Path, metavar="DATA")
@@ -58,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _column_values(text: str) -> tuple[str, list[str]]:
-    name, _, codes = text.rpartition("=")
+    name, _, codes = text.partition("=")
     if not name or not codes:
         raise argparse.ArgumentTypeError(f"expected COL=V1,V2, not {text!r}")
     return name, [code.strip() for code in codes.split(",")]
@@ -66,6 +74,7 @@ def _column_values(text: str) -> tuple[str, list[str]]:
 
 def run(arguments: argparse.Namespace) -> None:
     require_extras("train")
+    from clearsum.data.cells import loose_name
     from clearsum_training.options import Options, read_config
 
     values = read_config(arguments.config) if arguments.config else {}
@@ -77,6 +86,16 @@ def run(arguments: argparse.Namespace) -> None:
         configured = values.get(option)
         if by_column:
             flags[option] = (configured if isinstance(configured, dict) else {}) | by_column
+    # A flag adds its column to a configured list, and takes it from the list that says otherwise.
+    for option, opposite in OPPOSITES.items():
+        overruled = {loose_name(name) for name in getattr(arguments, opposite, None) or ()}
+        listed = values.get(option, [])
+        kept = [
+            each
+            for each in (listed if isinstance(listed, list) else [listed])
+            if loose_name(str(each)) not in overruled
+        ]
+        flags[option] = [*kept, *(getattr(arguments, option) or ())]
     values |= {name: value for name, value in flags.items() if value is not None}
     train_file(arguments.data, arguments.out, values)
 

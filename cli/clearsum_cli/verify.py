@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-CHECK_FAILED = 1
+from clearsum_cli.arguments import CHECK_FAILED
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,8 +7,9 @@ import bentoml
 from bentoml._internal.utils.analytics.usage_stats import do_not_track
 from starlette.types import ASGIApp
 
-from . import predictions
 from .catalogue import Catalogue
+from .decisions import DecisionLog, check_log
+from .predictions import Predictor
 from .routes import Api
 from .schemas import PredictReply, PredictRequest
 from .settings import Settings
@@ -23,9 +24,16 @@ def _catalogue() -> Catalogue:
     return Catalogue(settings.models, settings.device)
 
 
+@cache
+def _predictor() -> Predictor:
+    settings = Settings.from_environment()
+    log = DecisionLog(settings.audit, _catalogue()) if settings.keeps_log else None
+    return Predictor(_catalogue(), log)
+
+
 class _ServiceWithRoutes(bentoml.Service[Any]):
     def to_asgi(self, is_main: bool = True) -> ASGIApp:
-        return Api(_catalogue(), super().to_asgi(is_main))
+        return Api(_predictor(), super().to_asgi(is_main))
 
 
 @bentoml.service(
@@ -42,11 +50,14 @@ class Clearsum:
 
     @bentoml.on_deployment
     @staticmethod
-    def check_models() -> None:
-        """A worker that cannot load its models would leave the port open and never answer."""
+    def check_settings() -> None:
+        """A worker that cannot start would leave the port open and never answer."""
         _catalogue()
+        if (settings := Settings.from_environment()).keeps_log:
+            check_log(settings.audit)
 
     @bentoml.api(input_spec=PredictRequest, output_spec=PredictReply)
-    def predict(self, **fields: Any) -> dict[str, Any]:
-        """Score records, and break each score down by component."""
-        return predictions.predict(_catalogue(), PredictRequest(**fields))
+    async def predict(self, **fields: Any) -> dict[str, Any]:
+        """Score records, with each score's breakdown and reasons."""
+        predictor = _predictor()
+        return await predictor.deliver(predictor.decide(PredictRequest(**fields), caller=None))

@@ -1,6 +1,7 @@
 """The one place where errors become HTTP replies."""
 
 import logging
+import traceback
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any
@@ -37,7 +38,9 @@ def as_failure(error: Exception) -> Failure:
         if problems[0]["type"] == "json_invalid":
             return Failure(HTTPStatus.BAD_REQUEST, "invalid_json", problems[0]["msg"])
         return _invalid("invalid_request", [_locate(each["loc"], each["msg"]) for each in problems])
-    logger.error("a request failed", exc_info=error)
+    # An exception's message could quote an input, so only its type and its frames are logged.
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    logger.error("a request failed with %s\n%s", type(error).__name__, frames)
     return Failure(HTTPStatus.INTERNAL_SERVER_ERROR, "internal_error", "see the server's log")
 
 

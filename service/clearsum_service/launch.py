@@ -4,11 +4,14 @@ import contextlib
 import os
 import socket
 import tempfile
+from pathlib import Path
 from typing import Any, cast
 
 from clearsum.errors import ClearsumError
 
+from .audit.store import is_url
 from .catalogue import Catalogue
+from .decisions import check_log
 from .settings import Settings
 
 
@@ -17,6 +20,10 @@ def serve(settings: Settings, host: str, port: int) -> None:
     Catalogue(settings.models, settings.device)
     address = _bindable_address(host, port)
     settings = settings.model_copy(update={"models": settings.models.absolute()})
+    if settings.keeps_log:
+        check_log(settings.audit)
+        if not is_url(settings.audit):
+            settings = settings.model_copy(update={"audit": str(Path(settings.audit).absolute())})
     # Servers that share a BentoML home reset each other's counters. An empty working folder also
     # keeps the user's own modules off the workers' import path.
     with tempfile.TemporaryDirectory(prefix="clearsum-") as home, contextlib.chdir(home):

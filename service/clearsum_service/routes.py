@@ -14,31 +14,33 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from . import metrics
-from .catalogue import Catalogue
 from .failures import Failure, as_failure
-from .predictions import identify, predict
+from .predictions import Predictor, Undelivered, identify
 from .schemas import PredictRequest
 
 MOST_BODY_BYTES = 16 * 2**20
 # A smaller request is answered sooner than a thread could be woken for it.
 INLINE_BODY_BYTES = 8 * 2**10
-BENTOML_PATHS = frozenset({"/livez", "/healthz", "/readyz", "/schema.json", "/docs.json"})
+BENTOML_PATHS = frozenset({"/livez", "/healthz", "/schema.json", "/docs.json"})
 ALL_METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 class Api:
-    """An ASGI app that hands BentoML its lifespan, probes and schemas, and answers the rest."""
+    """An ASGI app that hands BentoML its lifespan, liveness and schemas, and answers the rest."""
 
-    def __init__(self, catalogue: Catalogue, bentoml_app: ASGIApp) -> None:
-        self._catalogue = catalogue
+    def __init__(self, predictor: Predictor, bentoml_app: ASGIApp) -> None:
+        self._predictor = predictor
+        self._catalogue = predictor.catalogue
         self._bentoml_app = bentoml_app
         self._router = Router(
             [
                 _route("POST", "/predict", self._predict),
                 _route("GET", "/models", self._list_models),
                 _route("GET", "/models/{name}", self._describe_model),
+                _route("GET", "/decisions/{id}", self._show_decision),
+                _route("GET", "/readyz", self._readiness),
                 _route("GET", "/metrics", _show_metrics),
                 _route("GET", "/", self._index),
                 _route(None, "/{other:path}", _not_found),
@@ -51,12 +53,23 @@ class Api:
 
     async def _predict(self, request: Request) -> Response:
         body = await _read_body(request)
-        if len(body) <= INLINE_BODY_BYTES:
-            return self._answer(body)
-        return await run_in_threadpool(self._answer, body)
+        caller = request.client.host if request.client else None
 
-    def _answer(self, body: bytearray) -> Response:
-        return _json(predict(self._catalogue, PredictRequest.model_validate_json(body)))
+        def decide() -> Undelivered:
+            return self._predictor.decide(PredictRequest.model_validate_json(body), caller)
+
+        decided = decide() if len(body) <= INLINE_BODY_BYTES else await run_in_threadpool(decide)
+        return _json(await self._predictor.deliver(decided))
+
+    async def _show_decision(self, request: Request) -> Response:
+        if self._predictor.log is None:
+            raise Failure(HTTPStatus.NOT_FOUND, "unknown_decision", "the decision log is off")
+        return _json(await run_in_threadpool(self._predictor.log.find, request.path_params["id"]))
+
+    async def _readiness(self, _: Request) -> Response:
+        if self._predictor.log is not None:
+            self._predictor.log.check_health()
+        return Response("\n")
 
     async def _list_models(self, _: Request) -> Response:
         return _json({"models": [identify(model) for model in self._catalogue.models.values()]})
@@ -66,7 +79,13 @@ class Api:
 
     async def _index(self, _: Request) -> Response:
         # BentoML's own page loads scripts from other hosts.
-        routes = ["POST /predict", "GET /models", "GET /models/{name}", "GET /docs.json"]
+        routes = [
+            "POST /predict",
+            "GET /models",
+            "GET /models/{name}",
+            "GET /decisions/{id}",
+            "GET /docs.json",
+        ]
         return _json({"models": list(self._catalogue.models), "routes": routes})
 
 
@@ -100,7 +119,7 @@ def _route(method: str | None, pattern: str, endpoint: Endpoint) -> Route:
 
 
 def _json(content: Any, status: int = HTTPStatus.OK) -> Response:
-    return Response(to_json(content), status, media_type="application/json")
+    return Response(to_json(content, inf_nan_mode="strings"), status, media_type="application/json")
 
 
 async def _read_body(request: Request) -> bytearray:

@@ -36,6 +36,12 @@ class Flag(BaseModel):
     kind: str = Field(description="missing, special, unseen or out_of_range")
 
 
+class Reason(BaseModel):
+    feature: str = Field(description="A feature, a joint lattice or a group")
+    text: str
+    impact: float = Field(description="The push in the adverse direction, on the score's scale")
+
+
 class Result(BaseModel):
     decision_id: str
     reference: str | int | None = None
@@ -44,6 +50,11 @@ class Result(BaseModel):
     score: Number = Field(description="Intercept plus contributions, before the inverse link")
     intercept: Number | None = None
     contributions: dict[str, Number] | None = None
+    points: int | None = Field(None, description="For a model with a scorecard")
+    base_points: int | None = None
+    component_points: dict[str, int] | None = None
+    attributions: dict[str, Number] | None = Field(None, description="Shapley values, by feature")
+    reasons: list[Reason]
     flags: list[Flag]
 
 

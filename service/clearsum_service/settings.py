@@ -15,6 +15,11 @@ class Settings(BaseModel):
     models: Path = Field(Path("exported_models"), description="A model file, or a folder of them")
     device: Device = "cpu"
     workers: int = Field(1, ge=1)
+    audit: str = Field("audit", min_length=1, description="A folder, a PostgreSQL URL, or off")
+
+    @property
+    def keeps_log(self) -> bool:
+        return self.audit != "off"
 
     @classmethod
     def from_environment(cls) -> "Settings":

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import clearsum
-from clearsum_cli import arguments
+from clearsum_cli import arguments, train
 
 
 @pytest.fixture
@@ -148,6 +148,32 @@ def test_unseen_levels_are_counted_aloud(cli, frame, tmp_path, model_folder):
     assert "'region' has a level that training never saw in 2 rows" in error
 
 
+def test_lines_of_separators_are_counted_aloud(cli, frame, tmp_path, model_folder):
+    (tmp_path / "in.csv").write_text(frame[:2].to_csv(index=False) + ",,,,,,,\n\n")
+    _, output, error = cli(
+        "score", model_folder / "binary.onnx", tmp_path / "in.csv", "--out", tmp_path / "out.csv"
+    )
+    assert "2 rows" in output and "skipped 1 line" in error
+
+
+def test_flags_add_to_the_configs_constraints(cli, monkeypatch, tmp_path):
+    given = {}
+    monkeypatch.setattr(train, "train_file", lambda data, out, values: given.update(values))
+    (tmp_path / "c.yaml").write_text("increasing: [a, b]")
+    cli(
+        "train",
+        "x.csv",
+        "--out=m.onnx",
+        "--config",
+        tmp_path / "c.yaml",
+        "--increasing=c",
+        "--decreasing=B",
+        "--order=c=<0,>=0",
+    )
+    assert (given["increasing"], given["decreasing"]) == (["a", "c"], ["B"])
+    assert given["order"] == {"c": ["<0", ">=0"]}
+
+
 def test_a_missing_extra_is_named(cli, data, monkeypatch):
     monkeypatch.setitem(arguments.EXTRAS, "train", ("not_installed",))
     status, _, error = cli("train", data, "--target=approved", "--out=model.onnx")
@@ -158,5 +184,6 @@ def test_the_demo_trains_serves_and_explains(cli, tmp_path):
     status, output, _ = cli("demo", "--out", tmp_path)
     assert status == 0
     assert "Generated" in output and "Prediction: default" in output
+    assert "No bureau record" in output.split("Reasons:")[1]
     assert "debt_ratio & utilisation" in output.split("Prediction:")[1]
     assert clearsum.load(tmp_path / "loans.onnx").describe()["training"]["held_out"]["auc"] > 0.75

@@ -5,6 +5,7 @@ import pytest
 
 from clearsum import ClearsumError
 from clearsum.data import csv_rows
+from clearsum.data.numbers import read_numbers
 from clearsum.data.reading import FileOptions, read_file
 from clearsum_training.options import make_options
 from clearsum_training.prepare.dataset import prepare
@@ -89,6 +90,7 @@ def with_line(place, line):
         (lambda rows: plain(rows).replace("debt", "income", 1), "more than one column"),
         (with_line(1, "EUR,EUR,months,,,,,1"), "holds units"),
         (with_line(10**6, "Total,1,2,,,,,3"), "row of totals"),
+        (with_line(10**6, ",,,Total,,,,3"), "row of totals"),
         (with_line(7, "1,2,3"), "line 8 has 3 fields"),
         (with_line(7, '1,2,3,"north,True,yes,low,1'), "line 8.*quote"),
         (with_line(7, '"1,200",2,3,north,True,yes,low,1'), "line 8.*thousands.*--decimal"),
@@ -97,6 +99,27 @@ def with_line(place, line):
 def test_ambiguous_files_name_the_cause(tmp_path, frame, save, message):
     with pytest.raises(ClearsumError, match=message):
         read(tmp_path, save(frame))
+
+
+@pytest.mark.parametrize(
+    "content",
+    ['amount,other\n"31,000","1,2"\n', "amount;other\n31.000;2.1\n", "amount\tother\n31.000\t1\n"],
+)
+def test_another_column_does_not_settle_a_thousand(tmp_path, content):
+    (tmp_path / "data.csv").write_text(content)
+    (problem,) = read_numbers(read_file(tmp_path / "data.csv", FileOptions()), "amount").problems
+    assert "--decimal" in problem.cause
+
+
+def test_any_spelling_of_utf8_drops_the_byte_order_mark(tmp_path, frame):
+    assert_same(
+        read(tmp_path, "\ufeff" + plain(frame), encoding="UTF8"), read(tmp_path, plain(frame))
+    )
+
+
+def test_one_column_keeps_its_missing_values(tmp_path):
+    (tmp_path / "data.csv").write_text('amount\n1\n""\n\n2\n')
+    assert len(read_file(tmp_path / "data.csv", FileOptions())) == 3
 
 
 def test_options_settle_an_ambiguous_file(tmp_path, frame):

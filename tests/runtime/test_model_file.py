@@ -90,6 +90,8 @@ def test_stored_files_of_every_version_give_their_stored_results(version, task):
     assert model.describe()["format_version"] == version
     np.testing.assert_allclose(result.contributions, stored["contributions"], rtol=0, atol=1e-12)
     np.testing.assert_allclose(result.score, stored["score"], rtol=0, atol=1e-12)
+    np.testing.assert_allclose(result.attributions, stored["attributions"], rtol=0, atol=1e-12)
+    assert [[reason["text"] for reason in row] for row in result.reasons] == stored["reasons"]
     assert result.flags == stored["flags"]
 
 

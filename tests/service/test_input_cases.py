@@ -117,15 +117,18 @@ def test_a_bad_number_is_named_everywhere(client, cli, model_folder, tmp_path, c
 def test_batch_has_the_same_bits_as_rest(client, cli, model_path, frame, tmp_path, ending):
     source, out = tmp_path / f"in.{ending}", tmp_path / f"out.{ending}"
     getattr(frame, f"to_{ending}")(source, index=False)
-    assert cli("score", model_path, source, "--out", out, "--contributions")[0] == 0
+    assert cli("score", model_path, source, "--out", out, "--contributions", "--reasons")[0] == 0
     batch = pd.read_csv(out, engine="pyarrow") if ending == "csv" else pd.read_parquet(out)
     for row, record in enumerate(as_records(frame[:40])):
         reply = client.post("/predict", json={"model": model_path.stem, "records": [record]})
         (result,) = reply.json()["results"]
         numbers = {f"contribution:{name}": each for name, each in result["contributions"].items()}
+        numbers |= {f"attribution:{name}": each for name, each in result["attributions"].items()}
         numbers |= {"score": result["score"], "intercept": result["intercept"]}
         for column, value in pd.json_normalize(numbers, sep=":").iloc[0].items():
             assert batch[column][row] == value
+        texts = batch.filter(like="reason:").iloc[row].dropna()
+        assert list(filter(None, texts)) == [reason["text"] for reason in result["reasons"]]
         assert batch["prediction"][row] == result["prediction"]
 
 

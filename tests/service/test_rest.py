@@ -48,7 +48,7 @@ def test_the_breakdown_can_be_left_out(client, records):
     body = {"model": "regression", "records": records * 100, "explain": False}
     results = client.post("/predict", json=body).json()["results"]
     assert len(results) == 300
-    assert set(results[0]) == {"decision_id", "prediction", "score", "flags"}
+    assert set(results[0]) == {"decision_id", "prediction", "score", "reasons", "flags"}
 
 
 def test_bentomls_own_client(client, records):

@@ -174,6 +174,11 @@ def test_a_region_of_one_class_gets_a_moderate_contribution(tmp_path):
     assert 1.5 < train_to(tmp_path / "m.onnx", data).explain({"x": [0.995]}).contributions[0, 0] < 8
 
 
+def test_a_model_of_noise_is_pointed_out():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 3)), columns=["a", "b", "y"])
+    assert "better than a constant" in trained(data).metadata.training.notes[-1]
+
+
 def test_a_leaked_target_is_pointed_out():
     data = planted(400, 6).assign(y=lambda rows: rows.y > 1, paid_out=lambda rows: rows.y)
     assert "paid_out" in trained(data).metadata.training.notes[-1]

@@ -133,6 +133,14 @@ def test_the_users_own_auxiliary_network_gets_the_free_columns():
     assert own.weight.grad.abs().sum() > 0
 
 
+@INTERPOLATIONS
+def test_nan_stays_nan(interpolation):
+    result = HierarchicalLattice(2, {0: 1}, interpolation=interpolation)(
+        torch.tensor([[np.nan, 0], [0, 0]])
+    )
+    assert result.isnan()[:, 0].tolist() == [True, False]
+
+
 def test_quantile_calibration_starts_as_ranks_and_survives_ties():
     data = np.column_stack([np.arange(101.0) ** 3, np.arange(101) // 60, np.zeros(101)])
     layer = Calibration.from_quantiles(data, 11, monotone=[0, 1, 2])

@@ -127,6 +127,17 @@ def test_tables_are_monotone_by_construction_and_not_by_repair(device, joint):
     torch.testing.assert_close(layout.subset(kept.cpu().numpy()).split(shapes.tables()), before)
 
 
+def test_a_true_direction_does_not_cost_a_feature_its_place():
+    x = np.random.default_rng(0).normal(size=(1000, 8))
+    data = pd.DataFrame(x, columns=list("abcdefgh")).assign(
+        y=x[:, :7] @ [3, 2, 1, 1, 1, 1, 1] + x[:, 7]
+    )
+    assert component_names(trained(data, increasing="a", ignore="h", max_components=2)) == [
+        "a",
+        "b",
+    ]
+
+
 def test_monotone_components_share_the_budget():
     result = trained(fighting(), **CONSTRAINTS, max_components=3)
     assert len(component_names(result)) <= 3

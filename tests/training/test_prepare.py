@@ -115,7 +115,14 @@ def test_rows_without_a_target_or_a_weight_are_counted():
         (table(income=cycle(1, 2)), {"ignore": "incom"}, "did you mean 'income'"),
         (table(), {"special": {"x": ["none"]}}, "is not a number"),
         (table(), {"weight": "y"}, "both target and weight"),
-        (table(**{"a": cycle(1, 2), "x & a": cycle(1, 3)}), {}, "named like a pair"),
+        (table(**{"a": cycle(1, 2), "x & a": cycle(1, 3)}), {}, "could be named 'x & a'"),
+        (
+            table(**dict.fromkeys(["a & b", "a", "b & c", "c"], cycle(1, 2))),
+            {},
+            "named 'a & b & c'",
+        ),
+        (table(), {"weight": ""}, "option weight"),
+        (table(y=cycle(1e200, 2.5, 3.5)), {}, "beyond"),
         (table(), {"max_component": 3}, "did you mean 'max_components'"),
         (table(), {"bags": 1}, "option bags"),
     ],
@@ -123,6 +130,20 @@ def test_rows_without_a_target_or_a_weight_are_counted():
 def test_refusals(data, options, message):
     with pytest.raises(ClearsumError, match=message):
         prepared(data, **options)
+
+
+def test_special_codes_that_look_like_something_else(tmp_path):
+    data = table(grade=cycle("a", "b", "NA"), late=np.float32(cycle(1, 2, 5, -999.9)))
+    data["y"] += 5 * (data.grade == "NA") + 5 * (data.late < 0)
+    model = train_to(tmp_path / "m.onnx", data, special={"grade": "NA", "late": -999.9})
+    assert model.explain(data).flags[11] == [
+        {"feature": each, "kind": "special"} for each in ("grade", "late")
+    ]
+
+
+def test_columns_that_share_a_name_can_be_ignored():
+    data = table(a=cycle(1, 2), b=cycle(1, 3)).rename(columns={"b": "a"})
+    assert [feature.name for feature in prepared(data, ignore="a").features] == ["x"]
 
 
 def test_a_config_keeps_labels_as_they_are_typed(tmp_path):

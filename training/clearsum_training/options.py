@@ -13,6 +13,7 @@ from clearsum.data.table import DecimalMark
 from clearsum.encoding import UnseenPolicy
 from clearsum.errors import ClearsumError, quote, suggest
 from clearsum.format.metadata import Task
+from clearsum.policy import Policy, Scorecard, Wording
 from clearsum_training.fit.settings import Settings
 
 
@@ -22,6 +23,11 @@ def _as_text(value: object) -> object:
 
 def _as_list(value: object) -> object:
     return [value] if isinstance(value, str | int | float) else value
+
+
+def _as_lists(value: object) -> object:
+    is_flat = isinstance(value, list) and value and all(isinstance(each, str) for each in value)
+    return [value] if is_flat else value
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
@@ -35,7 +41,7 @@ class Options(BaseModel):
     target: Text
     task: Task | None = None
     positive: Text | None = None
-    weight: Text | None = None
+    weight: Text | None = Field(None, min_length=1)
     ignore: Texts = ()
     categorical: Texts = ()
     numeric: Texts = ()
@@ -49,7 +55,7 @@ class Options(BaseModel):
     increasing: Texts = ()
     decreasing: Texts = ()
     order: dict[Text, Texts] = {}
-    joint: tuple[Texts, ...] = ()
+    joint: Annotated[tuple[Texts, ...], BeforeValidator(_as_lists)] = ()
     hierarchy: Hierarchy = Settings.hierarchy
     max_components: int | None = Field(None, ge=1)
     penalty: float | None = Field(None, ge=0)
@@ -58,6 +64,15 @@ class Options(BaseModel):
     candidate_pairs: int | None = Field(None, ge=0, le=5000)
     depth: int = Field(Settings.depth, ge=1, le=6)
     bags: int = Field(Settings.bags, ge=2, le=64)
+
+    # The decisions
+    adverse: Literal["higher", "lower"] = "higher"
+    cutoff: float | None = Field(None, gt=0, lt=1)
+    reasons: int = Field(Policy().reasons, ge=1)
+    wording: dict[Text, Wording] = {}
+    code_wording: dict[Text, Wording | dict[Text, Wording]] = {}
+    groups: dict[Text, Texts] = {}
+    points: Scorecard | None = None
 
     # The run
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -8,6 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from clearsum.additive import AdditiveModel, read_table
+from clearsum.attribution import JOINER
 from clearsum.errors import quote
 from clearsum.format.metadata import LINKS, ComponentInfo, Metadata, PathPoint, TrainingSummary
 from clearsum_training.fit.hardware import choose_device, computing_with
@@ -16,11 +17,12 @@ from clearsum_training.fit.pipeline import Fitted, fit
 from clearsum_training.fit.progress import Progress
 from clearsum_training.fit.settings import Settings
 from clearsum_training.metrics import measure
-from clearsum_training.prepare.dataset import PAIR_JOINER, Dataset
+from clearsum_training.prepare.dataset import Dataset
 from clearsum_training.prepare.target import Target
 
 # Rows beyond this add nothing to a figure that only ranks components.
 IMPORTANCE_ROWS = 50_000
+LEAST_GAIN = 0.001
 # Held-out metrics past these usually mean that a feature gives the target away.
 TOO_GOOD = {"auc": 0.9999, "r2": 0.9999}
 
@@ -95,6 +97,7 @@ def _describe(fitted: Fitted, model: AdditiveModel, dataset: Dataset) -> Metadat
         features=model.features,
         shares={feature.name: tuple(shares[feature]) for feature in model.features},
         components=components,
+        policy=dataset.policy,
         training=TrainingSummary(
             rows=len(dataset.values),
             features=len(dataset.features),
@@ -115,7 +118,7 @@ def _describe_components(model: AdditiveModel, dataset: Dataset) -> tuple[Compon
         importance = np.average(np.abs(contributions).mean(axis=1), weights=dataset.weights[rows])
         names = tuple(model.features[feature].name for feature in component)
         described.append(
-            ComponentInfo(name=PAIR_JOINER.join(names), features=names, importance=importance)
+            ComponentInfo(name=JOINER.join(names), features=names, importance=importance)
         )
     return tuple(described)
 
@@ -131,6 +134,9 @@ def _warnings(
             f"{quote(feature.name)} is declared {declared}, but over some or all of its range the "
             f"target {found} with it; its effect is flat there, or left out"
         )
+    nothing, *models = fitted.path
+    if min(point.loss for point in models) > nothing.loss * (1 - LEAST_GAIN):
+        yield "the model predicts held-out rows hardly better than a constant does"
     if any(metrics.get(name, 0) >= limit for name, limit in TOO_GOOD.items()):
         strongest = max(components, key=lambda component: component.importance)
         yield (

@@ -9,10 +9,9 @@ from functools import cache
 
 import numpy as np
 
-from clearsum.additive import AdditiveModel, Component, read_table
+from clearsum.additive import AdditiveModel, Component, coarse_shares, read_table
 from clearsum.arrays import Floats
 from clearsum.features import Axis, Feature
-from clearsum_training.fit.positions import coarse_shares
 
 
 def centre(

@@ -51,11 +51,3 @@ def coarse_positions(feature: Feature, order: int, fine: Tensor) -> Tensor:
     lows, rises = torch.tensor(np.array([of_slots, np.diff(of_slots, append=0)])).to(fine)
     slots = fine.int()
     return torch.addcmul(lows.index_select(0, slots), rises.index_select(0, slots), fine.frac())
-
-
-def coarse_shares(feature: Feature, order: int, fine: Floats) -> Floats:
-    axis = feature.axis(order)
-    slots, fractions = axis.locate(feature.axis().slot_values())
-    shares = np.bincount(slots, fine * (1 - fractions), axis.size)
-    shares[1:] += np.bincount(slots, fine * fractions, axis.size)[:-1]
-    return np.asarray(shares, np.float64)

@@ -43,6 +43,8 @@ class HierarchicalLattice(nn.Module):
         interpolation: Literal["multilinear", "simplex"] = "multilinear",
     ) -> None:
         super().__init__()
+        if not isinstance(monotone, Mapping):
+            raise ValueError("monotone must map columns to directions, as in {0: 1, 3: -1}")
         if not monotone or not set(monotone) <= set(range(inputs)):
             raise ValueError(f"monotone must name one or more columns from 0 to {inputs - 1}")
         if not set(monotone.values()) <= {1, -1}:
@@ -81,8 +83,9 @@ class HierarchicalLattice(nn.Module):
             raise ValueError(f"the auxiliary network must return [rows, {self.vertices}]")
         values = self.placement(logits.T).T.expand(rows.shape[0], -1)
         held = rows.index_select(1, self.monotone_columns).clamp(0, 1)
-        positions = torch.addcmul(self.origins, held, self.slopes)
+        positions = torch.addcmul(self.origins, held.masked_fill(held.isnan(), 0), self.slopes)
         result = INTERPOLATIONS[self.interpolation](values, positions, self._sizes)
+        result = result.masked_fill(held.isnan().any(1), torch.nan)
         return result.reshape(*x.shape[:-1], 1)
 
 

@@ -1,5 +1,6 @@
 """From the user's table and options to the arrays that the fit takes."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
@@ -9,19 +10,21 @@ import numpy as np
 
 from clearsum.additive import Component
 from clearsum.arrays import Bools, Floats
+from clearsum.attribution import JOINER
 from clearsum.data.numbers import read_numbers
 from clearsum.data.table import Table
 from clearsum.encoding import Encoder
 from clearsum.errors import ClearsumError, InputError, quote
 from clearsum.features import Feature
+from clearsum.policy import Policy
 from clearsum_training.options import Options
 from clearsum_training.prepare.constraints import check_constraints, join_features
+from clearsum_training.prepare.decisions import make_policy
 from clearsum_training.prepare.feature_builder import LeftOut, build_feature
 from clearsum_training.prepare.target import Target, missing_targets, read_target
 
 FEWEST_ROWS = 40
 MOST_FEATURES = 2000
-PAIR_JOINER = " & "
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Dataset:
     values: Floats
     target: Target
     weights: Floats
+    policy: Policy
     options: Options
     notes: tuple[str, ...]
 
@@ -63,26 +67,30 @@ def prepare(table: Table, options: Options) -> Dataset:
         raise ClearsumError("\n".join(["no column can serve as a feature", *notes]))
     features, joints = join_features(features, options, notes)
     _check_display_names([feature.name for feature in features])
+    policy = make_policy(options, target.task, features, joints)
     values = Encoder(features).encode_table(table)
-    return Dataset(tuple(features), tuple(joints), values, target, weights, options, tuple(notes))
+    return Dataset(
+        tuple(features), tuple(joints), values, target, weights, policy, options, tuple(notes)
+    )
 
 
 def _resolve_names(table: Table, options: Options) -> Options:
     def find(names: Iterable[str]) -> tuple[str, ...]:
         return tuple(table.find(list(names)))
 
-    lists = ("ignore", "categorical", "numeric", "increasing", "decreasing")
+    lists = ("categorical", "numeric", "increasing", "decreasing")
     update: dict[str, Any] = {option: find(getattr(options, option)) for option in lists}
     for option, by_column in (("special", options.special), ("order", options.order)):
         update[option] = dict(zip(find(by_column), by_column.values(), strict=True))
         if len(update[option]) < len(by_column):
             raise ClearsumError(f"the option {option} names one column twice")
+    update["ignore"] = tuple(table.find(options.ignore, unique=False))
     update["joint"] = tuple(map(find, options.joint))
     update["target"] = find([options.target])[0]
     update["weight"] = options.weight and find([options.weight])[0]
     options = options.model_copy(update=update)
 
-    roles = {option: set(update[option]) for option in (*lists, "special", "order")}
+    roles = {option: set(update[option]) for option in (*lists, "ignore", "special", "order")}
     roles["joint"] = set().union(*options.joint)
     roles |= {option: {update[option]} - {None} for option in ("target", "weight")}
     clashes = [
@@ -133,8 +141,12 @@ def _check_size(weights: Floats) -> None:
 
 
 def _check_display_names(names: list[str]) -> None:
-    known = set(names)
-    for name in names:
-        first, *rest = name.split(PAIR_JOINER)
-        if first in known and PAIR_JOINER.join(rest) in known:
-            raise ClearsumError(f"the column {quote(name)} is named like a pair of two others")
+    awkward = [name for name in names if JOINER.strip() in name]
+    pairs = {pair for name in awkward for other in names for pair in ((name, other), (other, name))}
+    spelled = Counter([*names, *(JOINER.join(pair) for pair in pairs if pair[0] != pair[1])])
+    for name in awkward:
+        first, _, second = name.partition(JOINER)
+        spelled[name] += first in names and second in names
+    name, uses = spelled.most_common(1)[0]
+    if uses > 1:
+        raise ClearsumError(f"two components could be named {quote(name)}; rename a column")

@@ -49,7 +49,8 @@ def _direction(name: str, options: Options) -> Direction:
 
 
 def _numeric(table: Table, name: str, options: Options, notes: list[str]) -> NumericFeature:
-    numbers = read_numbers(table, name, booleans=True)
+    special = sorted({_special_number(name, text) for text in options.special.get(name, ())})
+    numbers = read_numbers(table, name, booleans=True, codes=special)
     if numbers.problems:
         is_units_row = numbers.bad[0] and numbers.bad.sum() == 1
         raise InputError(
@@ -68,9 +69,7 @@ def _numeric(table: Table, name: str, options: Options, notes: list[str]) -> Num
     if np.abs(present).max() > LARGEST_KNOT:
         raise ClearsumError(f"{quote(name)} holds numbers too large to work with")
 
-    special = []
-    for code in sorted({_special_number(name, text) for text in options.special.get(name, ())}):
-        special.append(code)
+    for code in special:
         if not (present == code).any():
             notes.append(f"{quote(name)} never holds its special code {code:g}")
     ordinary = present[~np.isin(present, special)]
@@ -98,7 +97,7 @@ def _special_number(name: str, text: str) -> float:
 
 
 def _categorical(table: Table, name: str, options: Options, notes: list[str]) -> CategoricalFeature:
-    counts, has_missing = _count_levels(table, name, notes)
+    counts, has_missing = _count_levels(table, name, options, notes)
     if not counts:
         raise LeftOut("every value is missing")
     if len(counts) == 1 and not has_missing:
@@ -135,7 +134,7 @@ def _categorical(table: Table, name: str, options: Options, notes: list[str]) ->
 
 
 def _ordered(table: Table, name: str, options: Options, notes: list[str]) -> CategoricalFeature:
-    counts, has_missing = _count_levels(table, name, notes)
+    counts, has_missing = _count_levels(table, name, options, notes)
     matcher = NameMatcher(list(counts))
 
     def as_in_the_data(text: str) -> str:
@@ -166,7 +165,9 @@ def _ordered(table: Table, name: str, options: Options, notes: list[str]) -> Cat
     )
 
 
-def _count_levels(table: Table, name: str, notes: list[str]) -> tuple[Counter[str], bool]:
+def _count_levels(
+    table: Table, name: str, options: Options, notes: list[str]
+) -> tuple[Counter[str], bool]:
     """Return the rows of each level, and whether any value is missing."""
     cells, places = distinct_cells(table, name)
     counts: Counter[str] = Counter()
@@ -178,6 +179,8 @@ def _count_levels(table: Table, name: str, notes: list[str]) -> tuple[Counter[st
             counts[level] += rows
     # Beside blanks, a word such as NA must mean something else, and stays a level.
     markers = [] if has_blanks else [each for each in counts if each.casefold() in USUALLY_MISSING]
+    declared = {loose_name(each) for each in options.special.get(name, ())}
+    markers = [each for each in markers if loose_name(each) not in declared]
     for marker in markers:
         del counts[marker]
         notes.append(f"{quote(name)}: read {quote(marker)} as missing")

@@ -16,6 +16,7 @@ from clearsum_training.prepare.column_kinds import holds_numbers
 MOST_CLASSES = 100
 MOST_INFERRED_CLASSES = 10
 FEWEST_CLASS_ROWS = 3
+LARGEST_TARGET = 1e100
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ def _read_amounts(table: Table, name: str) -> Floats:
     problems = numbers.problems or table.problems(np.isnan(numbers.values), name, _not_a_number)
     if problems:
         raise InputError(problems, "If the target holds classes, pass --task multiclass.")
+    if np.abs(numbers.values).max() > LARGEST_TARGET:
+        raise ClearsumError(f"the target {quote(name)} holds numbers beyond ±{LARGEST_TARGET:g}")
     if np.ptp(numbers.values) == 0:
         raise ClearsumError(f"the target {quote(name)} has one value only: {numbers.values[0]:g}")
     return numbers.values

@@ -1,0 +1,167 @@
+"""Show, export, replay, verify or purge logged decisions."""
+
+import argparse
+import sys
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import fields
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from clearsum.errors import ClearsumError
+from clearsum_cli.arguments import CHECK_FAILED, add_audit_option, positive_integer, require_extras
+from clearsum_cli.summary import count
+
+if TYPE_CHECKING:
+    from clearsum_service.audit.reader import Selection
+    from clearsum_service.audit.store import Store
+
+TIME = "a date or time such as 2026-01-31 or 2026-01-31T09:30, in UTC unless it has an offset"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    subparsers = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def add(action: Callable[..., int | None], name: str) -> argparse.ArgumentParser:
+        own = subparsers.add_parser(
+            name, help=action.__doc__, description=action.__doc__, allow_abbrev=False
+        )
+        own.set_defaults(action=action)
+        add_audit_option(own)
+        return own
+
+    which = add(_show, "show").add_mutually_exclusive_group(required=True)
+    which.add_argument("id", nargs="?", type=uuid.UUID, metavar="ID")
+    which.add_argument("--reference", metavar="TEXT")
+
+    export, replay = add(_export, "export"), add(_replay, "replay")
+    export.add_argument("--out", type=Path, metavar="FILE.jsonl", help="default: standard output")
+    replay.add_argument("id", nargs="?", type=uuid.UUID, metavar="ID")
+    replay.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
+    for each in (export, replay):
+        each.add_argument("--since", type=_moment, metavar="TIME", help=TIME)
+        each.add_argument("--until", type=_moment, metavar="TIME", help="not included")
+        each.add_argument("--reference", metavar="TEXT")
+        each.add_argument("--model", metavar="ID")
+
+    add(_verify, "verify").add_argument(
+        "--heads", type=Path, metavar="FILE", help="the output of an earlier run, to check against"
+    )
+
+    purge = add(_purge, "purge")
+    which = purge.add_mutually_exclusive_group(required=True)
+    which.add_argument("--older-than", dest="until", type=_days_ago, metavar="DAYS")
+    which.add_argument("--before", dest="until", type=_moment, metavar="TIME", help=TIME)
+    which.add_argument("--reference", metavar="TEXT")
+    purge.add_argument("--dry-run", action="store_true", help="only count them")
+
+
+def _moment(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected {TIME}, not {text!r}") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _days_ago(text: str) -> datetime:
+    return datetime.now(UTC) - timedelta(days=min(positive_integer(text), 100_000))
+
+
+def run(arguments: argparse.Namespace) -> int | None:
+    require_extras("serve")
+    from clearsum_service.audit.reader import Selection
+    from clearsum_service.audit.store import open_store
+
+    selection = Selection(
+        **{each.name: getattr(arguments, each.name, None) for each in fields(Selection)}
+    )
+    status: int | None = arguments.action(open_store(arguments.audit), selection, arguments)
+    return status
+
+
+def _as_json(store: "Store", selection: "Selection", indent: int | None = None) -> Iterator[str]:
+    from pydantic_core import to_json
+
+    from clearsum_service.audit.describe import describe
+    from clearsum_service.audit.reader import LogReader
+
+    with LogReader(store) as reader:
+        model_file = cache(reader.model_file)
+        for record in reader.decisions(selection):
+            yield (
+                to_json(
+                    describe(record, model_file), indent=indent, inf_nan_mode="strings"
+                ).decode()
+                + "\n"
+            )
+
+
+def _show(store: "Store", selection: "Selection", _: argparse.Namespace) -> None:
+    """Print the decision with an id, or all those with a reference, as JSON."""
+    if not (decisions := list(_as_json(store, selection, indent=2))):
+        raise ClearsumError(f"{store.name} holds no such decision")
+    sys.stdout.writelines(decisions)
+
+
+def _export(store: "Store", selection: "Selection", arguments: argparse.Namespace) -> None:
+    """Write decisions as JSON Lines, in order of time."""
+    from clearsum.data.writing import check_destination, replacing
+
+    if arguments.out is None:
+        sys.stdout.writelines(_as_json(store, selection))
+        return
+    if arguments.out.suffix != ".jsonl":
+        raise ClearsumError(f"cannot write {arguments.out}: the name must end in .jsonl")
+    check_destination(arguments.out)
+    with replacing(arguments.out) as temporary, temporary.open("w", encoding="utf-8") as file:
+        written = sum(bool(file.write(line)) for line in _as_json(store, selection))
+    print(f"Wrote {arguments.out}: {count(written, 'decision')}")
+
+
+def _replay(store: "Store", selection: "Selection", arguments: argparse.Namespace) -> int:
+    """Score decisions again with their stored models, and compare. All of them, by default."""
+    from clearsum_service.audit.reader import LogReader
+    from clearsum_service.audit.replay import replay
+
+    with LogReader(store) as reader:
+        tally = replay(reader, selection, arguments.device, lambda text: print(f"DIFFERS  {text}"))
+    if not (tally.exact or tally.close or tally.different):
+        raise ClearsumError(
+            f"no decision can be replayed ({tally.purged:,} that match were purged)"
+        )
+    print(f"{tally.exact:,} the same bit for bit (same runtime version and provider)")
+    print(f"{tally.close:,} the same to 1e-12 (another runtime version or provider)")
+    print(f"{tally.different:,} different")
+    print(f"{tally.purged:,} purged, and so not replayed")
+    return CHECK_FAILED if tally.different else 0
+
+
+def _verify(store: "Store", _: "Selection", arguments: argparse.Namespace) -> int:
+    """Check the hash chains, and print their heads."""
+    from clearsum_service.audit.reader import LogReader
+    from clearsum_service.audit.verify import read_heads, verify
+
+    try:
+        saved = read_heads(arguments.heads.read_text("utf-8-sig")) if arguments.heads else []
+    except (OSError, ValueError) as error:
+        raise ClearsumError(f"cannot read {arguments.heads}: {error}") from error
+    with LogReader(store) as reader:
+        findings = verify(reader, saved, lambda text: print(f"FAILED  {text}"))
+    for head in findings.heads:
+        print(head)
+    checked = f"{count(findings.decisions, 'decision')} intact, {findings.purged:,} purged"
+    print(
+        f"{count(findings.faults, 'fault')}; {checked}; {count(len(saved), 'saved head')} checked"
+    )
+    return CHECK_FAILED if findings.faults else 0
+
+
+def _purge(store: "Store", selection: "Selection", arguments: argparse.Namespace) -> None:
+    """Erase decisions for good, by age or by reference. The chains still verify."""
+    from clearsum_service.audit.purge import purge
+
+    erased = purge(store, selection, arguments.dry_run)
+    print(f"{'Would erase' if arguments.dry_run else 'Erased'} {count(erased, 'decision')}")

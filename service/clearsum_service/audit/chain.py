@@ -1,0 +1,76 @@
+"""A record as it is stored: an opaque payload, linked to the record before it by a hash."""
+
+import hashlib
+import secrets
+import struct
+import time
+import uuid
+from typing import NamedTuple
+
+FIRST_LINK = bytes(32)
+SALT_BYTES = 16
+
+
+class Entry(NamedTuple):
+    """What a writer is asked to store. An entry with no model lists the ids that a purge erased."""
+
+    id: bytes
+    model: str
+    reference_key: bytes | None
+    payload: bytes
+
+
+class Record(NamedTuple):
+    """A row of the table of records. `time` is in microseconds since 1970, UTC.
+
+    The link covers the payload only through its digest, so a purge can erase the payload and the
+    reference key and leave the chain whole. Payloads start with a random salt, which keeps anyone
+    from guessing an erased one from its digest.
+    """
+
+    chain: str
+    sequence: int
+    id: bytes
+    time: int
+    model: str
+    reference_key: bytes | None
+    payload: bytes | None
+    digest: bytes
+    link: bytes
+
+    @property
+    def is_purge(self) -> bool:
+        return not self.model
+
+    def link_after(self, previous: bytes) -> bytes:
+        numbers = struct.pack("<qq", self.sequence, self.time)
+        names = f"{self.chain}:{self.model}".encode()
+        return hashlib.sha256(previous + numbers + self.id + self.digest + names).digest()
+
+
+def follow(last: Record | None, chain: str, entry: Entry) -> Record:
+    """Return the record that comes after `last`. Time never runs backwards within a chain."""
+    now = max(time.time_ns() // 1000, last.time if last else 0)
+    sequence = last.sequence + 1 if last else 1
+    record = Record(chain, sequence, entry.id, now, *entry[1:], digest_of(entry.payload), b"")
+    return record._replace(link=record.link_after(last.link if last else FIRST_LINK))
+
+
+def digest_of(payload: bytes) -> bytes:
+    return hashlib.sha256(payload).digest()
+
+
+def salted(body: bytes) -> bytes:
+    return secrets.token_bytes(SALT_BYTES) + body
+
+
+def reference_key(reference: str | int | None) -> bytes | None:
+    """References are indexed by a hash, which has a fixed size and matches 7 with "7"."""
+    return None if reference is None else digest_of(str(reference).encode(errors="replace"))[:16]
+
+
+def new_id() -> uuid.UUID:
+    """Return a version 7 UUID. These rise with time, which keeps the index compact."""
+    milliseconds = time.time_ns() // 1_000_000
+    random = secrets.randbits(12) << 64 | secrets.randbits(62)
+    return uuid.UUID(int=milliseconds << 80 | 7 << 76 | 2 << 62 | random)

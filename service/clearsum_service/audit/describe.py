@@ -1,0 +1,90 @@
+"""Spell a stored decision out, with the names from its model."""
+
+import math
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clearsum.encoding import FLAG_KINDS
+from clearsum.features import UNSEEN_CODE, CategoricalFeature, Feature
+from clearsum.format.model_file import ModelFile
+
+from .chain import Record, digest_of
+from .database import LogError
+from .payload import FLOAT, Software, unpack
+from .reader import EPOCH, MICROSECOND
+
+
+def describe(record: Record, model_file: Callable[[str], ModelFile]) -> dict[str, Any]:
+    moment = (EPOCH + record.time * MICROSECOND).isoformat(timespec="microseconds")
+    heading = {
+        "decision_id": str(uuid.UUID(bytes=record.id)),
+        "time": moment.replace("+00:00", "Z"),
+    }
+    if record.payload is None:
+        return {**heading, "model": {"id": record.model}, "purged": True}
+    if not isinstance(record.payload, bytes) or digest_of(record.payload) != record.digest:
+        raise LogError(
+            f"the decision {heading['decision_id']} was edited; run clearsum audit verify"
+        )
+
+    details, raw = unpack(record.payload)
+    file = model_file(record.model)
+    metadata, numbers = file.metadata, np.frombuffer(raw, FLOAT)
+    names = [feature.name for feature in metadata.features]
+    score, *contributions = numbers[len(names) :].reshape(-1, metadata.outputs).tolist()
+
+    def by_class(outputs: list[float]) -> Any:
+        return (
+            outputs[0]
+            if len(outputs) == 1
+            else dict(zip(map(str, metadata.labels), outputs, strict=True))
+        )
+
+    optional = {
+        "probability": by_class(details.probability)
+        if metadata.outputs > 1
+        else details.probability,
+        "points": details.points,
+    }
+    return {
+        **heading,
+        "caller": details.caller,
+        "reference": details.reference,
+        "model": {"name": details.model_name, "id": record.model, "link": metadata.link},
+        "software": Software(*details.software)._asdict(),
+        "received": {
+            details.spellings.get(name, name): cell
+            for name, cell in zip(names, details.received, strict=True)
+        },
+        "interpreted": {
+            feature.name: _spell(feature, value)
+            for feature, value in zip(metadata.features, numbers.tolist(), strict=False)
+        },
+        "flags": [
+            {"feature": name, "kind": FLAG_KINDS[kind]}
+            for name, kind in zip(names, details.flags, strict=True)
+            if kind
+        ],
+        "prediction": details.prediction,
+        **{key: value for key, value in optional.items() if value is not None},
+        "score": by_class(score),
+        "intercept": by_class(file.model.intercept.tolist()),
+        "contributions": {
+            component.name: by_class(each)
+            for component, each in zip(metadata.components, contributions, strict=True)
+        },
+        "reasons": [
+            dict(zip(("feature", "text", "impact"), each, strict=True)) for each in details.reasons
+        ],
+    }
+
+
+def _spell(feature: Feature, value: float) -> float | str | None:
+    if math.isnan(value):
+        return None
+    if not isinstance(feature, CategoricalFeature):
+        return value
+    return "(unseen)" if value == UNSEEN_CODE else [*feature.levels, "(rare)"][int(value)]

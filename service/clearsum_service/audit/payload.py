@@ -1,0 +1,106 @@
+"""A decision's payload: the salt, the length of a JSON part, that part, and then float64 numbers.
+
+Names of features and components are in the model file, so the payload goes by position.
+"""
+
+import struct
+import uuid
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnxruntime
+from pydantic_core import from_json, to_json
+
+from clearsum.arrays import Floats
+from clearsum.explanation import Explanation
+from clearsum.model import Model
+
+from .chain import SALT_BYTES, Entry, reference_key, salted
+
+_LENGTH = struct.Struct("<I")
+FLOAT = np.dtype("<f8")
+
+
+class Software(NamedTuple):
+    clearsum: str
+    onnxruntime: str
+    provider: str
+
+
+class Details(NamedTuple):
+    """The JSON part, as a list. `received` and `flags` have one item for each feature.
+
+    `spellings` maps a feature to the field that the caller sent, where the two differ.
+    """
+
+    caller: str | None
+    reference: str | int | None
+    model_name: str
+    software: Sequence[str]
+    received: list[Any]
+    spellings: dict[str, str]
+    flags: list[int]
+    prediction: Any
+    probability: Any
+    reasons: list[list[Any]]
+    points: int | None
+
+
+@cache
+def software(provider: str) -> Software:
+    return Software(version("clearsum"), onnxruntime.__version__, provider)
+
+
+def numbers_of(explanation: Explanation) -> Floats:
+    """Return, for each row: the inputs as interpreted, the score, and the contributions."""
+    parts = (explanation._values, explanation.score, explanation.contributions)
+    return np.hstack([each.reshape(len(explanation), -1) for each in parts], dtype=FLOAT)
+
+
+def make_entries(
+    model: Model,
+    explanation: Explanation,
+    records: Sequence[Mapping[str, Any]],
+    ids: Sequence[uuid.UUID],
+    references: Sequence[str | int | None],
+    caller: str | None,
+) -> list[Entry]:
+    encoder, numbers = model._explainer.encoder, numbers_of(explanation)
+    flags, predictions = (
+        encoder.flags(explanation._values).tolist(),
+        explanation.prediction.tolist(),
+    )
+    probability, points = explanation.probability, explanation.points
+    entries = []
+    for row, record in enumerate(records):
+        fields = dict(zip(model.features, map(str, encoder.fields(record)), strict=True))
+        details = Details(
+            caller=caller,
+            reference=references[row],
+            model_name=model.name,
+            software=software(model._session.provider),
+            received=[record[field] for field in fields.values()],
+            spellings={name: field for name, field in fields.items() if name != field},
+            flags=flags[row],
+            prediction=predictions[row],
+            probability=None if probability is None else probability[row].tolist(),
+            reasons=[list(reason.values()) for reason in explanation.reasons[row]],
+            points=None if points is None else int(points.total[row]),
+        )
+        text = to_json(details)
+        payload = salted(_LENGTH.pack(len(text)) + text + numbers[row].tobytes())
+        entries.append(Entry(ids[row].bytes, model.id, reference_key(references[row]), payload))
+    return entries
+
+
+def unpack(payload: bytes) -> tuple[Details, bytes]:
+    """Raises ValueError for bytes that are not a payload."""
+    start = SALT_BYTES + _LENGTH.size
+    try:
+        end = start + _LENGTH.unpack_from(payload, SALT_BYTES)[0]
+        return Details(*from_json(payload[start:end])), payload[end:]
+    except (struct.error, TypeError) as error:
+        raise ValueError("the payload is damaged") from error

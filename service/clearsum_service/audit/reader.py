@@ -1,0 +1,114 @@
+"""Find records and models in the log."""
+
+import heapq
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Self
+
+from clearsum.errors import ModelFileError
+from clearsum.format.model_file import ModelFile, parse
+
+from .chain import Record, reference_key
+from .database import Database, LogError
+from .store import Store
+
+# Reading in pages keeps transactions short, so the server's writes never pile up behind one.
+PAGE_RECORDS = 1000
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Records that meet every condition given. `until` is not included."""
+
+    id: uuid.UUID | None = None
+    reference: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    model: str | None = None
+
+    def conditions(self) -> dict[str, object]:
+        conditions = {
+            "id = ?": self.id and self.id.bytes,
+            "reference_key = ?": reference_key(self.reference),
+            "time >= ?": self.since and (self.since - EPOCH) // MICROSECOND,
+            "time < ?": self.until and (self.until - EPOCH) // MICROSECOND,
+            "model = ?": self.model,
+        }
+        return {condition: value for condition, value in conditions.items() if value is not None}
+
+
+class LogReader:
+    def __init__(self, store: Store, writable: bool = False) -> None:
+        self._opened = store.open_all(writable)
+        try:
+            self.databases = [each for each in self._opened if each.has_schema()]
+            if not self.databases:
+                raise LogError(f"there is no decision log at {store.name}")
+            for database in self.databases:
+                database.check_version()
+        except LogError:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for database in self._opened:
+            database.close()
+
+    def decisions(self, selection: Selection) -> Iterator[Record]:
+        """Yield decisions in order of time, erased ones included."""
+        streams = [each for database in self.databases for each in streams_of(database, selection)]
+        merged = heapq.merge(*streams, key=lambda record: record.time)
+        return (record for record in merged if not record.is_purge)
+
+    def model_file(self, model: str) -> ModelFile:
+        for database in self.databases:
+            for (content,) in database.query(
+                "SELECT content FROM clearsum_models WHERE id = ?", model
+            ):
+                try:
+                    if (file := parse(content)).id == model:
+                        return file
+                except (ModelFileError, TypeError):
+                    continue
+        raise MissingModelError(f"the log holds no intact, readable copy of the model {model}")
+
+
+class MissingModelError(LogError):
+    pass
+
+
+def streams_of(database: Database, selection: Selection) -> list[Iterator[Record]]:
+    """Return the selected records as streams, each in order of time."""
+    conditions = selection.conditions()
+    if selection.id is not None or selection.reference is not None:
+        found = database.records(" AND ".join(conditions), *conditions.values())
+        return [iter(sorted(found, key=lambda record: (record.time, record.sequence)))]
+    return [read_chain(database, chain, conditions) for chain in chains_of(database)]
+
+
+def chains_of(database: Database) -> list[str]:
+    return [
+        each for (each,) in database.query("SELECT DISTINCT chain FROM clearsum_records ORDER BY 1")
+    ]
+
+
+def read_chain(database: Database, chain: str, conditions: dict[str, object]) -> Iterator[Record]:
+    where = " AND ".join(["chain = ?", "sequence > ?", *conditions])
+    statement = f"{where} ORDER BY sequence LIMIT {PAGE_RECORDS}"
+    after = -(2**63)
+    while True:
+        page = database.records(statement, chain, after, *conditions.values())
+        yield from page
+        if len(page) < PAGE_RECORDS:  # Asking again would chase a busy server for ever.
+            return
+        after = page[-1].sequence

@@ -1,0 +1,105 @@
+"""Score logged decisions again, from their inputs as received, and compare."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+
+import numpy as np
+
+from clearsum.model import Model
+from clearsum.session import Device
+
+from .chain import Record
+from .payload import FLOAT, numbers_of, software, unpack
+from .reader import LogReader, MissingModelError, Selection
+
+RECORDS_AT_ONCE = 2000
+# As a share of the largest term, for a record from another runtime version or provider.
+TOLERANCE = 1e-12
+
+
+@dataclass
+class Tally:
+    exact: int = 0
+    close: int = 0
+    purged: int = 0
+    different: int = 0
+
+
+def replay(
+    reader: LogReader, selection: Selection, device: Device, report: Callable[[str], None]
+) -> Tally:
+    @cache
+    def load(model: str) -> Model:
+        return Model(reader.model_file(model), model, device)
+
+    tally = Tally()
+
+    def differs(record: Record, how: str) -> None:
+        tally.different += 1
+        report(f"{uuid.UUID(bytes=record.id)}: {how}")
+
+    def check(records: list[Record]) -> None:
+        try:
+            _compare(load(records[0].model), records, tally, differs)
+        except MissingModelError as error:
+            for record in records:
+                differs(record, str(error))
+        except (ValueError, TypeError):
+            if len(records) == 1:
+                differs(records[0], "the record is damaged, or its inputs are now refused")
+            else:  # Find the bad ones by halving.
+                check(records[: len(records) // 2])
+                check(records[len(records) // 2 :])
+
+    decisions = reader.decisions(selection)
+    while chunk := list(islice(decisions, RECORDS_AT_ONCE)):
+        by_model = defaultdict(list)
+        for record in chunk:
+            if record.payload is None:
+                tally.purged += 1
+            else:
+                by_model[record.model].append(record)
+        for records in by_model.values():
+            check(records)
+    return tally
+
+
+def _compare(
+    model: Model, records: list[Record], tally: Tally, differs: Callable[[Record, str], None]
+) -> None:
+    details, raw = zip(*(unpack(record.payload or b"") for record in records), strict=True)
+    explanation = model._explain_values(
+        model._explainer.encoder.encode_cells([each.received for each in details])
+    )
+    now = numbers_of(explanation)
+    then = np.frombuffer(b"".join(raw), FLOAT).reshape(now.shape)
+
+    runtime = list(software(model._session.provider)[1:])
+    must_be_exact = np.array([each.software[1:] == runtime for each in details])
+    same_bits = now.view(np.int64) == then.view(np.int64)
+    inputs = len(model.features)
+    gaps = np.abs(now - then)[:, inputs:].max(axis=1)
+    largest = np.maximum(np.abs(now[:, inputs:]).max(axis=1), np.abs(explanation.intercept).max())
+    same_inputs = (same_bits | (np.isnan(now) & np.isnan(then)))[:, :inputs].all(axis=1)
+    same_results = np.where(
+        must_be_exact, same_bits[:, inputs:].all(axis=1), gaps <= TOLERANCE * largest
+    )
+    same_label = [
+        not model.labels or each.prediction == label
+        for each, label in zip(details, explanation.prediction.tolist(), strict=True)
+    ]
+
+    agrees = same_inputs & same_results & same_label
+    tally.exact += int((agrees & must_be_exact).sum())
+    tally.close += int((agrees & ~must_be_exact).sum())
+    for row in np.flatnonzero(~agrees).tolist():
+        if not same_inputs[row]:
+            differs(records[row], "its inputs are now interpreted differently")
+        elif not same_results[row]:
+            differs(records[row], f"its score or contributions differ, by up to {gaps[row]:.3g}")
+        else:
+            differs(records[row], "its prediction differs")

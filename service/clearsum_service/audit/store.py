@@ -1,0 +1,33 @@
+"""Choose the store by its location."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Protocol
+
+from .database import Database, LogError
+from .sqlite import SqliteStore
+
+
+class Store(Protocol):
+    name: str
+
+    def open_all(self, writable: bool = False) -> list[Database]: ...
+
+    def claim(self) -> tuple[Database, str]:
+        """Return a database, and the name of a chain in it that no other writer is using."""
+
+
+def is_url(location: str) -> bool:
+    return "://" in location
+
+
+def open_store(location: str) -> Store:
+    if not is_url(location):
+        return SqliteStore(Path(location))
+    if not location.startswith(("postgresql://", "postgres://")):
+        raise LogError("the decision log must be a folder or a postgresql:// URL")
+    if not find_spec("psycopg"):
+        raise LogError("PostgreSQL needs the extra clearsum[postgres]")
+    from .postgres import PostgresStore
+
+    return PostgresStore(location)
