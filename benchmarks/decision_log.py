@@ -1,0 +1,82 @@
+"""Fill a decision log from a 50-component model, then time look-ups and replay.
+
+python benchmarks/decision_log.py DATA_FOLDER EMPTY_FOLDER_OR_URL [RECORDS]
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from clearsum_service.audit.chain import new_id
+from clearsum_service.audit.payload import make_entries
+from clearsum_service.audit.reader import LogReader, Selection
+from clearsum_service.audit.replay import replay
+from clearsum_service.audit.store import is_url, open_store
+from clearsum_service.audit.writer import ChainWriter
+from clearsum_service.catalogue import Catalogue
+from clearsum_service.decisions import DecisionLog
+from datasets import TARGET, split
+from pages import table, write_section
+from tools import train_clearsum
+
+WRITERS, BATCH, LOOK_UPS = 2, 2000, 500
+
+
+def fill(location: str, model, records: list[dict], total: int) -> list[str]:
+    """Return some of the ids."""
+    writers = [
+        ChainWriter(open_store(location), {model.id: model._file.content}) for _ in range(WRITERS)
+    ]
+    explanation, some = model.explain(records), []
+    for first in range(0, total, len(records)):
+        ids = [new_id() for _ in records]
+        references = [f"application-{first + row}" for row in range(len(records))]
+        entries = make_entries(model, explanation, records, ids, references, "127.0.0.1")
+        writers[first // len(records) % WRITERS].append(entries)
+        some += map(str, ids[::100])
+    for writer in writers:
+        writer.close()
+    return some
+
+
+def bytes_on_disk(location: str) -> int:
+    if not is_url(location):
+        return sum(each.stat().st_size for each in Path(location).iterdir())
+    with LogReader(open_store(location)) as reader:
+        return reader.databases[0].query("SELECT pg_total_relation_size('clearsum_records')")[0][0]
+
+
+if __name__ == "__main__":
+    location, total = sys.argv[2], int(sys.argv[3]) if sys.argv[3:] else 1_000_000
+    train, test = split(Path(sys.argv[1]), "heloc")
+    with tempfile.TemporaryDirectory() as folder:
+        model = train_clearsum(train, Path(folder), max_components=50, penalty=0)
+        catalogue = Catalogue(Path(folder), "cpu")
+    ids = fill(location, model, test.drop(columns=TARGET)[:BATCH].to_dict("records"), total)
+    size = bytes_on_disk(location) / total
+
+    log, seconds = DecisionLog(location, catalogue), []
+    for each in np.random.default_rng(0).choice(ids, LOOK_UPS):
+        started = time.perf_counter()
+        log.find(str(each))
+        seconds.append(time.perf_counter() - started)
+    log.close()
+
+    started = time.perf_counter()
+    with LogReader(open_store(location)) as reader:
+        assert replay(reader, Selection(), "cpu", print).exact == total
+    rate = total / (time.perf_counter() - started)
+
+    median, slowest = np.percentile(seconds, [50, 99]) * 1000
+    store = "PostgreSQL" if is_url(location) else "SQLite"
+    row = [f"{total:,}", f"{size:,.0f}", f"{median:.1f} ms; {slowest:.1f} ms", f"{rate:,.0f}"]
+    header = [
+        f"Records in {store}",
+        "Bytes each",
+        "Look-up: median; 99th percentile",
+        "Replayed each second",
+    ]
+    write_section("benchmarks.md", store, table(header, [row]))
