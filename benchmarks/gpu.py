@@ -17,15 +17,17 @@ import torch
 
 from clearsum.features import NumericFeature
 from clearsum_training.fit import batches
+from clearsum_training.fit.folds import Validation
 from clearsum_training.fit.gated_model import GatedModel
 from clearsum_training.fit.layout import Layout
 from clearsum_training.fit.losses import LogisticLoss, SoftmaxLoss
-from clearsum_training.fit.pipeline import fit
+from clearsum_training.fit.pipeline import Problem, fit
 from clearsum_training.fit.positions import locate_rows
 from clearsum_training.fit.progress import Progress
 from clearsum_training.fit.refit import Fit
 from clearsum_training.fit.sample import deal_rows
 from clearsum_training.fit.settings import Settings
+from clearsum_training.fit.structure import Structure
 from clearsum_training.prepare.knots import choose_knots
 
 FEATURES, COMPONENTS, DEPTH = 100, 500, 4
@@ -67,13 +69,19 @@ def our_step(values: np.ndarray, target: np.ndarray, device: torch.device) -> Ca
         np.random.default_rng(0),
     )
     positions, _ = locate_rows(features, values, weights, device)
-    sample, _ = deal_rows(positions, target, weights, LogisticLoss(), 8, random)
+    sample, *_ = deal_rows(positions, target, weights, LogisticLoss(), 8, random, Validation())
     layout = Layout(features, [(each,) for each in range(FEATURES)])
     tables, scores = (positions.new_zeros(length, 1, 8) for length in (layout.cells, len(target)))
     mains = Fit(layout, tables, positions.new_zeros(1, 1), scores)
     batches.BATCH_ROWS[device.type] = len(target)
     model = GatedModel(
-        mains, PAIRS, positions.new_ones(len(PAIRS), 8).bool(), sample, Settings(), random
+        mains,
+        PAIRS,
+        positions.new_ones(len(PAIRS), 8).bool(),
+        frozenset(),
+        sample,
+        Settings(),
+        random,
     )
     return lambda: model.step(1e-9)
 
@@ -119,20 +127,12 @@ def time_fit(values: np.ndarray, target: np.ndarray, device: torch.device) -> No
     classes = int(target.max()) + 1
     loss = LogisticLoss() if classes == 2 else SoftmaxLoss(classes)
     started = time.perf_counter()
-    result = fit(
-        numeric_features(values),
-        [],
-        values,
-        target,
-        np.ones(len(target)),
-        loss,
-        Settings(),
-        device,
-        Progress(),
-    )
-    seconds, held_out = time.perf_counter() - started, result.held_out
+    features, weights = numeric_features(values), np.ones(len(target))
+    problem = Problem(features, Structure(), values, target, weights, Validation(), loss)
+    result = fit(problem, Settings(), device, Progress())
+    seconds = time.perf_counter() - started
     log_loss = loss.value(
-        torch.tensor(held_out.scores[..., None]), torch.tensor(held_out.target)
+        torch.tensor(result.held_out_scores[..., None]), torch.tensor(target[result.held_out_rows])
     ).mean()
     print(f"{seconds:.1f} s, {len(result.model.components)} components, log loss {log_loss:.4f}")
 

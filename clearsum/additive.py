@@ -29,6 +29,10 @@ class AdditiveModel:
     tables: tuple[Floats, ...]
     intercept: Floats
 
+    @property
+    def used_features(self) -> list[int]:
+        return sorted({feature for component in self.components for feature in component})
+
     def axes(self, component: Component) -> list[Axis]:
         return [self.features[index].axis(len(component)) for index in component]
 
@@ -41,6 +45,13 @@ class AdditiveModel:
         for place, (component, table) in enumerate(zip(self.components, self.tables, strict=True)):
             result[:, place] = read_table(table, self.axes(component), values[:, component])
         return result
+
+    def scores(self, values: Floats) -> Floats:
+        """Return [rows, outputs], without any offset."""
+        total = np.tile(self.intercept, (len(values), 1))
+        for component, table in zip(self.components, self.tables, strict=True):
+            total += read_table(table, self.axes(component), values[:, component])
+        return total
 
 
 def read_table(table: Floats, axes: list[Axis], values: Floats) -> Floats:

@@ -16,6 +16,7 @@ from clearsum.data.numbers import INFINITE, read_numbers
 from clearsum.data.table import Table
 from clearsum.errors import InputError, Problem, quote
 from clearsum.features import UNSEEN_CODE, CategoricalFeature, Feature, NumericFeature
+from clearsum.offset import Offset
 
 UnseenPolicy = Literal["average", "refuse"]
 
@@ -26,18 +27,26 @@ PLAIN_NUMBERS, LARGEST = (float, int), sys.float_info.max
 
 
 class Encoder:
-    """Produces [rows, features] floats. Tables go by whole columns, and JSON records by cell."""
+    """Produces one float for each of `names`: the features, and then any exposure or offset.
 
-    def __init__(self, features: Sequence[Feature], unseen: UnseenPolicy = "average") -> None:
-        self.features = features
+    Tables go by whole columns, and JSON records by cell.
+    """
+
+    def __init__(
+        self,
+        features: Sequence[Feature],
+        unseen: UnseenPolicy = "average",
+        offset: Offset | None = None,
+    ) -> None:
+        self.features, self.offset = features, offset
         self.refuses_unseen = unseen == "refuse"
         self._levels = {
             feature.name: NameMatcher(list(feature.codes))
             for feature in features
             if isinstance(feature, CategoricalFeature)
         }
-        self._names = [feature.name for feature in features]
-        self._name_set = set(self._names)
+        self.names = [each.name for each in (*features, offset) if each]
+        self._name_set = set(self.names)
         self._exact_levels = [
             None if isinstance(each, NumericFeature) else self._plain_codes(each)
             for each in features
@@ -56,10 +65,10 @@ class Encoder:
         self._is_category = np.array([feature.name in self._levels for feature in features])
 
     def encode_table(self, table: Table) -> Floats:
-        values = np.empty((len(table), len(self.features)), order="F")
-        names = table.find([feature.name for feature in self.features])
+        values = np.empty((len(table), len(self.names)), order="F")
+        names = table.find(self.names)
         problems = []
-        for place, (feature, name) in enumerate(zip(self.features, names, strict=True)):
+        for place, (feature, name) in enumerate(zip(self.features, names, strict=False)):
             if isinstance(feature, NumericFeature):
                 numbers = read_numbers(table, name, feature.kind == "boolean", feature.special)
                 values[:, place], readable = numbers.values, ~numbers.bad
@@ -71,6 +80,13 @@ class Encoder:
             if self.refuses_unseen:
                 refused = readable & _is_unseen(feature, values[:, place])
                 problems += table.problems(refused, name, _why_unseen)
+        if self.offset:
+            numbers = read_numbers(table, names[-1])
+            values[:, -1] = numbers.values
+            invalid = ~numbers.bad & ~self.offset.is_valid(numbers.values)
+            problems += numbers.problems + table.problems(
+                invalid, names[-1], self.offset.why_invalid
+            )
         if problems:
             raise InputError(sorted(problems, key=lambda problem: problem.row or 0))
         return values
@@ -86,15 +102,17 @@ class Encoder:
     def fields(self, record: Mapping[str, object]) -> Sequence[str | ValueError]:
         """Return the record's field for each feature, or the reason why it has none."""
         if self._name_set <= record.keys():
-            return self._names
+            return self.names
         matcher = NameMatcher([field for field in record if isinstance(field, str)])
-        return [_only_field(matcher.candidates(name)) for name in self._names]
+        return [_only_field(matcher.candidates(name)) for name in self.names]
 
     def encode_cells(self, rows: Sequence[Sequence[Any]]) -> Floats:
-        """Encode JSON values that are in the order of the features."""
+        """Encode JSON values that are in the order of `names`."""
         values, problems = [], []
         for row, cells in enumerate(rows):
-            for feature, levels, cell in zip(self.features, self._exact_levels, cells, strict=True):
+            for feature, levels, cell in zip(
+                self.features, self._exact_levels, cells, strict=False
+            ):
                 # Nearly every cell is a plain number, or a level as training spelled it.
                 if levels is None and type(cell) in PLAIN_NUMBERS and -LARGEST < cell < LARGEST:
                     values.append(cell)
@@ -105,9 +123,14 @@ class Encoder:
                         values.append(self._encode_cell(feature, cell))
                     except ValueError as error:
                         problems.append(Problem(row, feature.name, str(error)))
+            if self.offset:
+                try:
+                    values.append(_offset_cell(self.offset, cells[-1]))
+                except ValueError as error:
+                    problems.append(Problem(row, self.offset.name, str(error)))
         if problems:
             raise InputError(problems)
-        return np.array(values, np.float64).reshape(len(rows), len(self.features))
+        return np.array(values, np.float64).reshape(len(rows), len(self.names))
 
     def flags(self, values: Floats) -> NDArray[np.uint8]:
         """Return [rows, features], with 0 for an ordinary value."""
@@ -121,12 +144,7 @@ class Encoder:
         return flags
 
     def _encode_cell(self, feature: Feature, cell: object) -> float:
-        if isinstance(cell, ValueError):
-            raise cell
-        if isinstance(cell, np.generic):
-            cell = cell.item()
-        if isinstance(cell, list | dict):
-            raise ValueError("must be a single value, not a list or an object")
+        cell = _single_value(cell)
         if isinstance(feature, NumericFeature):
             value = _json_number(cell, feature.kind == "boolean")
         else:
@@ -152,6 +170,21 @@ def _only_field(found: list[str]) -> str | ValueError:
     if not found:
         return ValueError("is absent; send null if the value is missing")
     return found[0] if len(found) == 1 else ValueError("matches more than one field")
+
+
+def _single_value(cell: object) -> object:
+    if isinstance(cell, ValueError):
+        raise cell
+    if isinstance(cell, list | dict):
+        raise ValueError("must be a single value, not a list or an object")
+    return cell.item() if isinstance(cell, np.generic) else cell
+
+
+def _offset_cell(offset: Offset, cell: object) -> float:
+    value = _json_number(_single_value(cell), boolean=False)
+    if not offset.is_valid(np.array([value]))[0]:
+        raise ValueError(offset.why_invalid(cell))
+    return value
 
 
 def _json_number(cell: object, boolean: bool) -> float:

@@ -24,7 +24,7 @@ class Explainer:
         self.metadata = metadata = file.metadata
         self.intercept = file.model.intercept
         self.components = tuple(component.name for component in metadata.components)
-        self.encoder = Encoder(metadata.features, metadata.unseen)
+        self.encoder = Encoder(metadata.features, metadata.unseen, metadata.offset)
         self.attributor = Attributor(file.model, metadata.shares)
         self.reason_finder = ReasonFinder(metadata.features, self.attributor, metadata.policy)
 
@@ -39,11 +39,12 @@ class Points:
 
 
 class Explanation:
-    """The results for some rows. `intercept` plus a row's `contributions` is its `score`.
+    """The results for some rows. `intercept`, `offset` and `contributions` add up to `score`.
 
     | attribute     | binary and regression | multiclass                  |
     | score         | [rows]                | [rows, classes]             |
     | intercept     | a number              | [classes]                   |
+    | offset        | [rows], or None       | None                        |
     | contributions | [rows, components]    | [rows, components, classes] |
     | attributions  | [rows, features]      | [rows, features, classes]   |
     | probability   | [rows], or None       | [rows, classes]             |
@@ -55,14 +56,17 @@ class Explanation:
     def __init__(
         self,
         explainer: Explainer,
-        values: Floats,
+        inputs: Floats,
+        offsets: Floats | None,
         score: Floats,
         mean: Floats,
         contributions: Floats,
     ) -> None:
         self._explainer = explainer
         self._policy = explainer.metadata.policy
-        self._values = values
+        self._inputs = inputs
+        self._values = inputs[:, : len(explainer.metadata.features)]
+        self.offset = None if offsets is None else offsets[:, 0]
         self._terms = contributions
         multiclass = explainer.metadata.task == "multiclass"
         self._outputs: slice | int = slice(None) if multiclass else 0
@@ -93,7 +97,7 @@ class Explanation:
 
     @cached_property
     def attributions(self) -> Floats:
-        """Shapley values. A row's add up to its score minus the intercept."""
+        """Shapley values. A row's add up to its score minus the intercept and offset."""
         return self._explainer.attributor.attribute(self._values, self._terms)[:, :, self._outputs]
 
     @cached_property
@@ -139,6 +143,8 @@ class Explanation:
             columns += self._by_class(
                 "intercept", np.broadcast_to(self.intercept, self.score.shape)
             )
+            if self.offset is not None:
+                columns += self._by_class("offset", self.offset)
             columns += self._by_name("contribution", self.components, self.contributions)
         if contributions and self.points is not None:
             columns += self._by_class("base_points", np.full(len(self), self.points.base))

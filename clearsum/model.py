@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from clearsum.arrays import Floats
 from clearsum.data.table import as_table
 from clearsum.explanation import Explainer, Explanation
-from clearsum.format.graph import output_name
+from clearsum.format.graph import INPUT, OFFSET, output_name
 from clearsum.format.model_file import ModelFile, read_model_file
 from clearsum.session import Device, Session
 
@@ -52,7 +52,9 @@ class Model:
 
     def describe(self) -> dict[str, Any]:
         """Return what `clearsum inspect --json` prints."""
-        metadata = self._file.metadata.model_dump(mode="json", exclude={"shares"})
+        metadata = self._file.metadata.model_dump(
+            mode="json", exclude={"shares", "spreads", "baseline"}
+        )
         intercept = self._file.model.intercept.tolist()
         return {
             "name": self.name,
@@ -75,5 +77,8 @@ class Model:
         outputs = {"score": score, output_name(self.link): mean}
         if contributions:
             outputs["contributions"] = terms
-        self._session.run(values, outputs)
-        return Explanation(self._explainer, values, score, mean, terms)
+        inputs = {INPUT: values[:, : len(self.features)]}
+        if metadata.offset:
+            inputs[OFFSET] = metadata.offset.on_score_scale(values[:, -1])[:, None]
+        self._session.run(inputs, outputs)
+        return Explanation(self._explainer, values, inputs.get(OFFSET), score, mean, terms)

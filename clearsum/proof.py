@@ -11,7 +11,7 @@ from clearsum.additive import AdditiveModel, is_allowed, read_table
 from clearsum.arrays import Floats
 from clearsum.errors import quote
 from clearsum.features import CategoricalFeature, Feature
-from clearsum.format.graph import build_graph
+from clearsum.format.graph import INPUT, OFFSET, build_graph
 from clearsum.format.model_file import ModelFile
 from clearsum.probes import probe_rows
 from clearsum.session import Session
@@ -63,10 +63,13 @@ def _additivity_fault(file: ModelFile) -> str:
     rows = probe_rows(model.features)
     expected = model.contributions(rows)
     contributions, score = np.empty_like(expected), np.empty_like(expected[:, 0])
-    Session(file.content).run(rows, {"contributions": contributions, "score": score})
+    has_offset = file.metadata.offset is not None
+    offsets = np.linspace(-1, 1, len(rows))[:, None] * has_offset
+    inputs = {INPUT: rows, OFFSET: offsets} if has_offset else {INPUT: rows}
+    Session(file.content).run(inputs, {"contributions": contributions, "score": score})
 
     actual = np.concatenate([contributions, score[:, None]], axis=1)
-    expected = np.concatenate([expected, (model.intercept + expected.sum(axis=1))[:, None]], axis=1)
+    expected = np.concatenate([expected, (model.scores(rows) + offsets)[:, None]], axis=1)
     allowed = TOLERANCE * max(np.abs(expected).max(), np.abs(model.intercept).max())
     if (wrong := ~(np.abs(actual - expected) <= allowed)).any():
         first = tuple(np.argwhere(wrong)[0])
@@ -76,7 +79,7 @@ def _additivity_fault(file: ModelFile) -> str:
             f"{names[first[1]]}, and the tables give {expected[first]}"
         )
     proto = onnx.load_model_from_string(file.content)
-    if proto.functions or proto.graph != build_graph(model, file.metadata.link):
+    if proto.functions or proto.graph != build_graph(model, file.metadata.link, has_offset):
         return "the graph is not the one that the tables and the metadata define"
     return ""
 

@@ -14,6 +14,8 @@ Device = Literal["cpu", "cuda"]
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 # On the CPU, a run's intermediate values should stay in the cache.
 ROWS_IN_A_RUN = {"cpu": 2000, "cuda": 65536}
+# The inverse link rounds differently on rows left over after the last full vector.
+ROWS_IN_A_VECTOR = 4
 FATAL_ONLY = 4
 
 
@@ -29,7 +31,7 @@ class Session:
         options.log_severity_level = FATAL_ONLY
         # This level folds constants. Higher ones fuse arithmetic, which could change the bits.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        self.provider = PROVIDERS[device]
+        self.device, self.provider = device, PROVIDERS[device]
         self._rows_in_a_run = ROWS_IN_A_RUN[device]
         try:
             self._session = onnxruntime.InferenceSession(
@@ -43,13 +45,20 @@ class Session:
         if self._session.get_providers()[0] != PROVIDERS[device]:
             raise _no_cuda()
 
-    def run(self, values: Floats, outputs: dict[str, Floats]) -> None:
-        """Fill the arrays in `outputs`, which are keyed by the graph's output names."""
-        for first in range(0, len(values), self._rows_in_a_run):
+    def run(self, inputs: dict[str, Floats], outputs: dict[str, Floats]) -> None:
+        """Fill the arrays in `outputs`. Both are keyed by the graph's names."""
+        for first in range(0, len(inputs[INPUT]), self._rows_in_a_run):
             rows = slice(first, first + self._rows_in_a_run)
-            results = self._session.run(list(outputs), {INPUT: np.ascontiguousarray(values[rows])})
+            feed = {name: _padded(values[rows]) for name, values in inputs.items()}
+            results = self._session.run(list(outputs), feed)
             for output, result in zip(outputs.values(), results, strict=True):
-                output[rows] = result
+                output[rows] = result[: len(output) - first]
+
+
+def _padded(block: Floats) -> Floats:
+    padded = np.zeros((len(block) + -len(block) % ROWS_IN_A_VECTOR, block.shape[1]))
+    padded[: len(block)] = block
+    return padded
 
 
 def _no_cuda() -> ClearsumError:

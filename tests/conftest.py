@@ -8,7 +8,7 @@ import torch
 from hypothesis import settings
 
 from clearsum_cli.main import main
-from support import TASK_OPTIONS, mixed_frame, train_to
+from support import CLAIMS_OPTIONS, TASK_OPTIONS, claims_frame, mixed_frame, train_to
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -33,6 +33,14 @@ def model_folder(tmp_path_factory, frame):
     for task, options in TASK_OPTIONS.items():
         train_to(folder / f"{task}.onnx", frame, **options)
     return folder
+
+
+@pytest.fixture(scope="session")
+def claims_path(tmp_path_factory):
+    """A Poisson model with an exposure."""
+    path = tmp_path_factory.mktemp("claims") / "claims.onnx"
+    train_to(path, claims_frame(3000), **CLAIMS_OPTIONS)
+    return path
 
 
 @pytest.fixture(params=list(TASK_OPTIONS))

@@ -16,6 +16,7 @@ import pandas as pd
 import clearsum
 from clearsum.additive import AdditiveModel
 from clearsum.data.table import as_table
+from clearsum.drift import make_baseline
 from clearsum.features import CategoricalFeature, NumericFeature
 from clearsum.format.metadata import LINKS, ComponentInfo, Metadata, TrainingSummary
 from clearsum_training.export import export
@@ -36,6 +37,7 @@ TASK_OPTIONS = {
     }
     for task, target in TARGETS.items()
 }
+CLAIMS_OPTIONS = {"target": "claims", "task": "poisson", "exposure": "years", "ignore": "rate"}
 
 
 def mixed_frame(rows, seed=0):
@@ -70,6 +72,16 @@ def mixed_frame(rows, seed=0):
     )
 
 
+def claims_frame(rows, seed=0):
+    """Counts whose rate is `rate`, and each policy's exposure."""
+    random = np.random.default_rng(seed)
+    age, years = random.integers(18, 80, rows), random.uniform(0.1, 1, rows).round(2)
+    area = random.choice(["city", "town", "country"], rows)
+    rate = np.exp(0.8 * (area == "city") + (50 - age) / 40)
+    columns = {"age": age, "area": area, "years": years, "claims": random.poisson(rate * years)}
+    return pd.DataFrame(columns | {"rate": rate})
+
+
 def as_records(frame):
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
@@ -88,9 +100,12 @@ def train_to(path, frame, **options):
 
 
 def sample_of(data, device):
-    positions, _ = locate_rows(data.features, data.values, data.weights, device)
+    rows = data.training
+    positions, _ = locate_rows(data.features, rows.values, rows.weights, device)
     random = np.random.default_rng(0)
-    return deal_rows(positions, data.target.values, data.weights, SquaredLoss(), 8, random)[0]
+    return deal_rows(
+        positions, rows.target, rows.weights, SquaredLoss(), 8, random, data.validation
+    )[0]
 
 
 def index_of(layout, values, device):
@@ -136,8 +151,13 @@ def metadata_for(model, hierarchy="strong"):
     outputs = len(model.intercept)
     task = "regression" if outputs == 1 else "multiclass"
     names = [tuple(model.features[index].name for index in each) for each in model.components]
+    values = np.zeros((1, len(model.features)))
     return Metadata(
         task=task,
+        task_parameter=None,
+        offset=None,
+        spreads={},
+        baseline=make_baseline(model.features, values, model.scores(values)),
         link=LINKS[task],
         hierarchy=hierarchy,
         target="y",
@@ -149,7 +169,17 @@ def metadata_for(model, hierarchy="strong"):
             ComponentInfo(name=" & ".join(each), features=each, importance=1) for each in names
         ],
         training=TrainingSummary(
-            rows=0, features=0, held_out_rows=0, held_out={}, path=(), notes=(), options={}
+            rows=0,
+            features=0,
+            left_out={},
+            data_sha256="",
+            validation="random",
+            held_out_rows=0,
+            held_out={},
+            path=(),
+            notes=(),
+            loss=None,
+            options={},
         ),
     )
 

@@ -1,1 +1,1 @@
-"""Tables of users' data: reading files and frames, interpreting cells, and writing results."""
+"""Tables of users' data, and what their cells mean."""

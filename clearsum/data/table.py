@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -35,8 +35,8 @@ class Table:
     row_ids: Ints
     lines: Ints | None = None
     style: NumberStyle = field(default_factory=NumberStyle)
-    # Lines of a text file that were skipped for holding nothing but separators.
-    empty_lines: tuple[int, ...] = ()
+    # For each column. One more than is shown tells the message that there are more.
+    most_problems: int | None = PROBLEMS_SHOWN + 1
 
     def __len__(self) -> int:
         return len(self.row_ids)
@@ -66,7 +66,12 @@ class Table:
     def filter(self, rows: Bools) -> "Table":
         columns = [column.filter(pa.array(rows)) for column in self.columns]
         lines = None if self.lines is None else self.lines[rows]
-        return Table(self.names, columns, self.row_ids[rows], lines, self.style)
+        return replace(self, columns=columns, row_ids=self.row_ids[rows], lines=lines)
+
+    def slice(self, first: int, length: int) -> "Table":
+        columns = [column.slice(first, length) for column in self.columns]
+        lines = None if self.lines is None else self.lines[first : first + length]
+        return replace(self, columns=columns, row_ids=self.row_ids[first:][:length], lines=lines)
 
     def problems(self, bad: Bools, name: str, cause: Callable[[Any], str]) -> list[Problem]:
         """Describe the first few bad cells of a column; `cause` is given each one's value."""
@@ -77,7 +82,7 @@ class Table:
                 cause=cause(self.column(name)[row].as_py()),
                 line=None if self.lines is None else int(self.lines[row]),
             )
-            for row in np.flatnonzero(bad)[: PROBLEMS_SHOWN + 1].tolist()
+            for row in np.flatnonzero(bad)[: self.most_problems].tolist()
         ]
 
 

@@ -19,9 +19,11 @@ from clearsum.additive import AdditiveModel
 from clearsum.arrays import Floats, Ints
 from clearsum.format.segments import BUCKETS, make_buckets, place_segments, segment_starts
 
-Link = Literal["identity", "logit", "softmax"]
+Link = Literal["identity", "log", "logit", "softmax"]
 
 INPUT = "features"
+OFFSET = "offset"
+INVERSE_LINKS = {"identity": "Identity", "log": "Exp", "logit": "Sigmoid", "softmax": "Softmax"}
 TABLES = "tables"
 INTERCEPT = "intercept"
 # Far beyond any knot, and yet a few such numbers add up without overflow.
@@ -64,10 +66,10 @@ class _Builder:
 
 def output_name(link: Link) -> str:
     """Return the name of the output that has passed through the inverse link."""
-    return "prediction" if link == "identity" else "probability"
+    return "prediction" if link in ("identity", "log") else "probability"
 
 
-def build_graph(model: AdditiveModel, link: Link) -> onnx.GraphProto:
+def build_graph(model: AdditiveModel, link: Link, has_offset: bool = False) -> onnx.GraphProto:
     graph = _Builder()
     outputs = len(model.intercept)
     starts = [segment_starts(feature) for feature in model.features]
@@ -101,9 +103,9 @@ def build_graph(model: AdditiveModel, link: Link) -> onnx.GraphProto:
     graph.op("Transpose", contributions, perm=[2, 0, 1], output="contributions")
     running = graph.op("CumSum", contributions, graph.constant(0, np.int64))
     total = graph.op("Transpose", graph.pick(running, -1), perm=[1, 0])
+    total = graph.op("Add", total, OFFSET) if has_offset else total
     score = graph.op("Add", total, graph.constant(model.intercept, name=INTERCEPT), output="score")
-    inverse_link = {"identity": "Identity", "logit": "Sigmoid", "softmax": "Softmax"}[link]
-    graph.op(inverse_link, score, output=output_name(link))
+    graph.op(INVERSE_LINKS[link], score, output=output_name(link))
 
     def tensor(name: str, *shape: int) -> onnx.ValueInfoProto:
         return helper.make_tensor_value_info(name, TensorProto.DOUBLE, ["rows", *shape])
@@ -111,7 +113,7 @@ def build_graph(model: AdditiveModel, link: Link) -> onnx.GraphProto:
     return helper.make_graph(
         graph.nodes,
         "clearsum",
-        [tensor(INPUT, len(model.features))],
+        [tensor(INPUT, len(model.features)), *[tensor(OFFSET, 1)] * has_offset],
         [
             tensor("score", outputs),
             tensor("contributions", len(model.components), outputs),

@@ -5,15 +5,25 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from clearsum.additive import Component, Hierarchy
+from clearsum.drift import Baseline
 from clearsum.encoding import UnseenPolicy
 from clearsum.features import Feature
 from clearsum.format.graph import Link
+from clearsum.offset import Offset
 from clearsum.policy import Policy
 
-Task = Literal["binary", "multiclass", "regression"]
+Task = Literal["binary", "multiclass", "regression", "poisson", "gamma", "tweedie", "quantile"]
 Label = bool | int | float | str
 
-LINKS: dict[Task, Link] = {"binary": "logit", "multiclass": "softmax", "regression": "identity"}
+LINKS: dict[Task, Link] = {
+    "binary": "logit",
+    "multiclass": "softmax",
+    "regression": "identity",
+    "quantile": "identity",
+    "poisson": "log",
+    "gamma": "log",
+    "tweedie": "log",
+}
 
 
 class _Record(BaseModel):
@@ -27,7 +37,7 @@ class ComponentInfo(_Record):
 
 
 class PathPoint(_Record):
-    """The held-out log loss or RMSE of a quick fit with this many components."""
+    """The held-out loss of a quick fit with this many components."""
 
     components: int
     loss: float
@@ -36,23 +46,33 @@ class PathPoint(_Record):
 class TrainingSummary(_Record):
     rows: int
     features: int = Field(description="Candidate features, used or not")
+    left_out: dict[str, str] = Field(description="Columns that could not be features, and why")
+    data_sha256: str = Field(description="Of the training rows, as they were understood")
+    validation: Literal["random", "group", "time", "file"]
     held_out_rows: int
     held_out: dict[str, float] = Field(description="Metrics on rows that no choice depended on")
     path: tuple[PathPoint, ...]
     notes: tuple[str, ...]
+    loss: str | None = Field(description="The name of the user's own loss, if any")
     options: dict[str, Any]
 
 
 class Metadata(_Record):
     task: Task
+    task_parameter: float | None = Field(description="The Tweedie power, or the quantile")
     link: Link
     hierarchy: Hierarchy
     target: str
     labels: tuple[Label, ...] = Field(description="For a binary model, the positive one is last")
+    offset: Offset | None
     unseen: UnseenPolicy
     features: tuple[Annotated[Feature, Field(discriminator="kind")], ...] = Field(min_length=1)
     shares: dict[str, tuple[float, ...]] = Field(description="Training weight on each fine slot")
+    spreads: dict[str, tuple[float, ...]] = Field(
+        description="For each cell of a main effect, its standard deviation across the bags"
+    )
     components: tuple[ComponentInfo, ...] = Field(min_length=1)
+    baseline: Baseline
     policy: Policy = Policy()
     training: TrainingSummary
 
@@ -65,7 +85,7 @@ class Metadata(_Record):
             raise ValueError("the components and the features do not match")
         if len({component.name for component in self.components}) < len(self.components):
             raise ValueError("two components have one name")
-        labels = {"regression": 0, "binary": 2}.get(self.task, max(3, len(self.labels)))
+        labels = {"binary": 2, "multiclass": max(3, len(self.labels))}.get(self.task, 0)
         if self.link != LINKS[self.task] or len(self.labels) != labels:
             raise ValueError("the link or the labels do not suit the task")
         if any(len(set(each.features)) < len(each.features) for each in self.components):
@@ -74,6 +94,13 @@ class Metadata(_Record):
             raise ValueError("two components have the same features")
         if any(len(self.shares.get(each.name, ())) != each.axis().size for each in self.features):
             raise ValueError("the shares do not match the features")
+        sizes = len(self.baseline.features), len(self.baseline.scores)
+        if sizes != (len(names), self.outputs) or any(
+            len(bins.counts) != bins.size for bins in self.baseline.series
+        ):
+            raise ValueError("the baseline does not match the features")
+        if self.offset and (self.link != "log" or self.offset.name in names):
+            raise ValueError("an offset needs a log link and a column of its own")
         if self.policy.points is not None and self.task != "binary":
             raise ValueError("only a binary model has points")
         return self

@@ -41,7 +41,7 @@ class ModelFile:
 
 def serialize(model: AdditiveModel, metadata: Metadata) -> bytes:
     proto = helper.make_model(
-        build_graph(model, metadata.link),
+        build_graph(model, metadata.link, metadata.offset is not None),
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET)],
         producer_name=PRODUCER,

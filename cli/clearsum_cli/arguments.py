@@ -3,12 +3,17 @@
 import argparse
 import os
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from clearsum.errors import ClearsumError
 
+if TYPE_CHECKING:
+    from clearsum.files.parts import FileOptions
+
 EXTRAS = {
-    "train": ("torch", "numba", "yaml", "sklearn", "tqdm"),
+    "train": ("torch", "numba", "yaml", "sklearn"),
     "serve": ("bentoml", "prometheus_client", "filelock"),
+    "dask": ("distributed",),
 }
 CHECK_FAILED = 1
 
@@ -38,7 +43,7 @@ def add_audit_option(parser: argparse.ArgumentParser, more: str = "") -> None:
 
 
 def add_file_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("reading a CSV file")
+    group = parser.add_argument_group("reading a file")
     group.add_argument("--encoding", metavar="NAME", help="such as cp1252 (default: utf-8)")
     group.add_argument(
         "--decimal",
@@ -46,3 +51,10 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
         metavar="MARK",
         help="the decimal mark, . or , (default: detected); giving it allows thousands separators",
     )
+    group.add_argument("--sheet", metavar="NAME", help="for a workbook that has several")
+
+
+def file_options(arguments: argparse.Namespace) -> "FileOptions":
+    from clearsum.files.parts import FileOptions
+
+    return FileOptions(arguments.encoding or "utf-8", arguments.decimal, arguments.sheet)

@@ -108,7 +108,7 @@ def _show(store: "Store", selection: "Selection", _: argparse.Namespace) -> None
 
 def _export(store: "Store", selection: "Selection", arguments: argparse.Namespace) -> None:
     """Write decisions as JSON Lines, in order of time."""
-    from clearsum.data.writing import check_destination, replacing
+    from clearsum.files.writing import check_destination, replacing
 
     if arguments.out is None:
         sys.stdout.writelines(_as_json(store, selection))

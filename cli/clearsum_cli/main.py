@@ -6,9 +6,11 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
+from itertools import takewhile
+from typing import Any
 
-from clearsum.errors import ClearsumError
-from clearsum_cli import audit, demo, inspect, score, serve, train, verify
+from clearsum.errors import ClearsumError, quote, suggest
+from clearsum_cli import audit, demo, drift, inspect, score, serve, train, verify
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -19,12 +21,33 @@ COMMANDS = {
     "serve": serve,
     "inspect": inspect,
     "verify": verify,
+    "drift": drift,
     "audit": audit,
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    """Suggests what a mistyped flag, command or choice meant."""
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        # Checked first, since argparse would report a mistyped required flag as merely absent.
+        flags = self._option_string_actions
+        for word in takewhile("--".__ne__, args if self._subparsers is None else ()):
+            flag = word.partition("=")[0]
+            if flag.startswith("--") and " " not in flag and flag not in flags:
+                self.error(f"there is no option {quote(flag)}{suggest(flag.lower(), flags)}")
+        return super().parse_known_args(args, namespace)
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        try:
+            super()._check_value(action, value)
+        except argparse.ArgumentError as error:
+            error.message += suggest(str(value).lower(), action.choices or ())
+            raise
+
+
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="clearsum",
         description="Fit, score and serve sparse additive models that explain every prediction.",
         allow_abbrev=False,

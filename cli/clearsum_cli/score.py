@@ -1,17 +1,24 @@
-"""Score every row of a CSV or Parquet file."""
+"""Score every row of a file, or of a folder of files."""
 
 import argparse
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from clearsum_cli.arguments import add_file_options, positive_integer
+from clearsum.errors import ClearsumError
+from clearsum_cli.arguments import add_file_options, file_options, positive_integer, require_extras
 from clearsum_cli.summary import count
+
+if TYPE_CHECKING:
+    from clearsum.batch.receipt import Counts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL")
     parser.add_argument("data", type=Path, metavar="DATA")
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help=".csv or .parquet")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="FILE", help=".csv, .parquet or .jsonl"
+    )
     parser.add_argument(
         "--contributions", action="store_true", help="add the intercept and each contribution"
     )
@@ -23,36 +30,79 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="COL",
         help="copy a column to the output; may be repeated",
     )
+    parser.add_argument(
+        "--rejects", type=Path, metavar="FILE", help="write bad rows here instead of stopping"
+    )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
     parser.add_argument(
         "--threads", type=positive_integer, default=2, metavar="N", help="default: 2"
     )
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="score on this Dask cluster")
     add_file_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from clearsum.batch import score_file
-    from clearsum.data.reading import FileOptions
-    from clearsum.data.writing import check_destination
+    from tqdm import tqdm
+
+    from clearsum.batch.job import score_files
+    from clearsum.batch.parts import ScoreOptions
     from clearsum.model import load
 
-    check_destination(arguments.out, arguments.data, arguments.model)
-    counts = score_file(
-        load(arguments.model, arguments.device),
-        arguments.data,
-        arguments.out,
-        file_options=FileOptions(arguments.encoding or "utf-8", arguments.decimal),
+    if arguments.scheduler is not None:
+        require_extras("dask")
+    _check_destinations(arguments)
+    options = ScoreOptions(
+        file=file_options(arguments),
         contributions=arguments.contributions,
         reasons=arguments.reasons,
-        keep=arguments.keep,
-        threads=arguments.threads,
+        keep=tuple(arguments.keep),
+        rejects=arguments.rejects is not None,
     )
-    if counts.empty_lines:
-        text = f"skipped {count(counts.empty_lines, 'line')} with nothing but separators"
-        print(
-            f"warning: {text}; to score a row of missing values, write null in it", file=sys.stderr
+    layout = "{percentage:3.0f}%|{bar:30}| {desc} {elapsed}<{remaining}"
+    # With None, tqdm draws only on a terminal.
+    with tqdm(total=1.0, bar_format=layout, leave=False, disable=None) as bar:
+
+        def show(share: float, counts: "Counts") -> None:
+            bar.set_description_str(count(counts.read, "row"), refresh=False)
+            bar.update(max(0, min(share, 1) - bar.n))
+
+        counts = score_files(
+            load(arguments.model, arguments.device),
+            arguments.data,
+            arguments.out,
+            options,
+            rejects=arguments.rejects,
+            threads=arguments.threads,
+            scheduler=arguments.scheduler,
+            listener=show,
         )
-    for name, rows in counts.unseen.items():
-        text = f"{name!r} has a level that training never saw in {count(rows, 'row')}"
-        print(f"warning: {text}; it was scored at the average", file=sys.stderr)
-    print(f"Wrote {arguments.out}: {count(counts.rows, 'row')}, {counts.flagged:,} with flags")
+    _warn(counts, arguments.rejects)
+    print(f"Wrote {arguments.out}: {count(counts.scored, 'row')}, {counts.flagged:,} with flags")
+
+
+def _check_destinations(arguments: argparse.Namespace) -> None:
+    from clearsum.files.writing import check_destination
+
+    if arguments.rejects and arguments.rejects.resolve() == arguments.out.resolve():
+        raise ClearsumError("--out and --rejects name the same file")
+    for path in filter(None, (arguments.out, arguments.rejects)):
+        check_destination(path, arguments.data, arguments.model)
+
+
+def _warn(counts: "Counts", rejects: Path | None) -> None:
+    warnings = [
+        f"{name!r} has a level that training never saw in {count(rows, 'row')}; it was scored at "
+        "the average"
+        for name, rows in counts.unseen.items()
+    ]
+    if counts.empty_lines:
+        warnings.append(
+            f"skipped {count(counts.empty_lines, 'line')} with nothing but separators; to score a "
+            "row of missing values, write null in it"
+        )
+    if counts.rejected:
+        warnings.append(
+            f"rejected {counts.rejected:,} of {count(counts.read, 'row')}: see {rejects}"
+        )
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)

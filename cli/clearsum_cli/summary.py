@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-METRIC_NAMES = {"auc": "AUC", "log_loss": "log loss", "rmse": "RMSE", "r2": "R²"}
 ORDER_NAMES = {1: "main effect", 2: "pair"}
 
 
@@ -32,19 +31,16 @@ def _constraints(features: list[dict[str, Any]]) -> Iterator[str]:
 
 def summarise(model: dict[str, Any], most_components: int | None = None) -> str:
     """`model` is what `Model.describe` returns."""
+    from clearsum.metrics import describe_held_out  # NumPy would slow `--help` down.
+
     components, training = model["components"], model["training"]
     orders = Counter(ORDER_NAMES.get(len(each["features"]), "joint lattice") for each in components)
     kinds = ", ".join(count(number, kind) for kind, number in orders.items())
-    held_out = training["held_out"]
-    metrics = [
-        f"{name} {held_out[key]:.5g}" for key, name in METRIC_NAMES.items() if key in held_out
-    ]
     lines = [
         describe_task(model["task"], model["target"], model["labels"]),
         f"Components: {len(components)} ({kinds}); hierarchy: {model['hierarchy']}",
         f"Features used: {len(model['features'])} of {training['features']}",
-        f"Held out: {', '.join(metrics)} (on {training['held_out_rows']:,} of "
-        f"{count(training['rows'], 'row')}, which selection never saw)",
+        f"Held out: {describe_held_out(training)}",
         *_constraints(model["features"]),
         f"Model id: {model['id']}",
         "",

@@ -1,4 +1,4 @@
-"""Fit a model to a CSV or Parquet file, and export it."""
+"""Fit a model to a file, and export it."""
 
 import argparse
 import sys
@@ -7,6 +7,7 @@ from typing import Any
 
 from clearsum_cli.arguments import add_file_options, positive_integer, require_extras
 
+TASKS = ["binary", "multiclass", "regression", "poisson", "gamma", "tweedie", "quantile"]
 OPPOSITES = {
     "increasing": "decreasing",
     "decreasing": "increasing",
@@ -21,12 +22,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", metavar="COL", help="the column to predict")
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL.onnx")
     parser.add_argument("--config", type=Path, metavar="FILE.yaml", help="flags override it")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="show how the file is understood, and stop"
+    )
 
     data = parser.add_argument_group("the data")
-    tasks = ["binary", "multiclass", "regression"]
-    data.add_argument("--task", choices=tasks, help="default: inferred from the target")
+    data.add_argument("--task", choices=TASKS, help="default: inferred from the target")
     data.add_argument("--positive", metavar="LABEL", help="default: the last in sorted order")
     data.add_argument("--weight", metavar="COL", help="a column of row weights")
+    data.add_argument("--exposure", metavar="COL", help="predictions are in proportion to it")
+    data.add_argument("--offset", metavar="COL", help="it is added to a log-link score")
+    data.add_argument("--power", type=float, metavar="P", help="for tweedie (default: 1.5)")
+    data.add_argument("--quantile", type=float, metavar="Q", help="for quantile (default: 0.5)")
     for flag, text in (
         ("--ignore", "leave a column out"),
         ("--categorical", "read a column as levels"),
@@ -41,6 +48,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="codes that are not amounts, such as -9; may be repeated",
     )
     add_file_options(parser)
+
+    held_out = parser.add_argument_group("held-out rows (default: chosen at random)")
+    held_out.add_argument("--group", metavar="COL", help="rows that share it stay together")
+    held_out.add_argument("--time", metavar="COL", help="the latest rows are held out")
+    held_out.add_argument("--validation", metavar="FILE", help="measure on this file instead")
 
     model = parser.add_argument_group("the model")
     for flag, verb in (("--increasing", "falls"), ("--decreasing", "rises")):
@@ -97,15 +109,16 @@ def run(arguments: argparse.Namespace) -> None:
         ]
         flags[option] = [*kept, *(getattr(arguments, option) or ())]
     values |= {name: value for name, value in flags.items() if value is not None}
-    train_file(arguments.data, arguments.out, values)
+    train_file(arguments.data, arguments.out, values, arguments.dry_run)
 
 
-def train_file(data: Path, out: Path, values: dict[str, Any]) -> None:
-    from clearsum.data.reading import FileOptions, read_file
-    from clearsum.data.writing import check_destination
+def train_file(data: Path, out: Path, values: dict[str, Any], dry_run: bool = False) -> None:
     from clearsum.errors import ClearsumError
+    from clearsum.files.reading import read_file
+    from clearsum.files.writing import check_destination
     from clearsum.model import load
-    from clearsum_cli.summary import describe_task, summarise
+    from clearsum_cli.columns import describe_columns
+    from clearsum_cli.summary import count, describe_task, summarise
     from clearsum_training.options import make_options
     from clearsum_training.prepare.dataset import prepare
 
@@ -113,11 +126,20 @@ def train_file(data: Path, out: Path, values: dict[str, Any]) -> None:
     if out.suffix != ".onnx":
         raise ClearsumError(f"cannot write {out}: a model's name must end in .onnx")
     check_destination(out, data)
-    dataset = prepare(read_file(data, FileOptions(options.encoding, options.decimal)), options)
+    table = read_file(data, options.file)
+    validation = read_file(Path(options.validation), options.file) if options.validation else None
+    dataset = prepare(table, options, validation)
+
+    stream = sys.stdout if dry_run else sys.stderr
+    print(describe_columns(table.names, dataset, all_features=dry_run), end="\n\n", file=stream)
+    del table, validation  # Their text takes far more memory than the fit's own arrays.
     task = describe_task(dataset.target.task, dataset.options.target, dataset.target.labels)
-    print(task + ("" if options.task else " (inferred; --task overrides)"), file=sys.stderr)
+    print(task + ("" if options.task else " (inferred; --task overrides)"), file=stream)
     for note in dataset.notes:
         print(f"note: {note}", file=sys.stderr)
+    if dry_run:
+        print(f"Data: {count(len(dataset.target.values), 'row')}, hash {dataset.fingerprint()}")
+        return
 
     # Only now, since torch takes seconds to import and bad input should fail sooner.
     from clearsum_training.export import export

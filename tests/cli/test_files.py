@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from clearsum import ClearsumError
-from clearsum.data import csv_rows
 from clearsum.data.numbers import read_numbers
-from clearsum.data.reading import FileOptions, read_file
+from clearsum.files import grid
+from clearsum.files.parts import FileOptions
+from clearsum.files.reading import read_file
 from clearsum_training.options import make_options
 from clearsum_training.prepare.dataset import prepare
 from support import TASK_OPTIONS
@@ -51,14 +52,14 @@ def read(tmp_path, content, **file_options):
 
 def assert_same(first, second):
     assert first.features == second.features
-    np.testing.assert_array_equal(first.values, second.values)
+    np.testing.assert_array_equal(first.training.values, second.training.values)
     np.testing.assert_array_equal(first.target.values, second.target.values)
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_forms(tmp_path, frame, form, monkeypatch):
     clean = read(tmp_path, plain(frame))
-    monkeypatch.setattr(csv_rows, "CELLS_IN_A_PART", 1000)
+    monkeypatch.setattr(grid, "TEXT_CELLS", 1000)
     assert_same(read(tmp_path, FORMS[form](frame)), clean)
 
 

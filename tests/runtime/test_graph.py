@@ -26,7 +26,7 @@ def run(model, rows):
     score = np.empty((len(rows), len(model.intercept)))
     contributions = np.empty((len(rows), len(model.components), len(model.intercept)))
     session = Session(serialize(model, metadata_for(model)))
-    session.run(rows, {"score": score, "contributions": contributions})
+    session.run({"features": rows}, {"score": score, "contributions": contributions})
     return score, contributions
 
 

@@ -67,7 +67,7 @@ def gated_model(frame, device):
     )
     pairs = list(combinations(range(5), 2))
     screened = torch.ones(len(pairs), 8, dtype=torch.bool, device=device)
-    return GatedModel(mains, pairs, screened, sample, Settings(), random)
+    return GatedModel(mains, pairs, screened, frozenset(), sample, Settings(), random)
 
 
 def test_closed_components_leave_with_their_optimiser_state(frame, device):

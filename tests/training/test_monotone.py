@@ -104,7 +104,7 @@ def test_a_joint_lattice_learns_what_pairs_cannot(tmp_path):
 @pytest.mark.parametrize("joint", [[], [["up", "grade", "free"]]])
 def test_tables_are_monotone_by_construction_and_not_by_repair(device, joint):
     data = prepared(fighting(800), **CONSTRAINTS, joint=joint)
-    components = [(0,), (1,), (2,), (3,), (0, 1), (0, 2), (1, 3), (2, 3), *data.joints]
+    components = [(0,), (1,), (2,), (3,), (0, 1), (0, 2), (1, 3), (2, 3), *data.structure.joints]
     layout, random = Layout(data.features, components), np.random.default_rng(0)
     sample = sample_of(data, device)
     shapes = Shapes(layout, sample, 3, random)

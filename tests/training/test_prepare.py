@@ -41,8 +41,7 @@ def cycle(*cells):
 def test_a_column_that_cannot_serve_is_left_out_with_a_note(cells, why):
     data = prepared(table(odd=cells))
     assert [feature.name for feature in data.features] == ["x"]
-    assert "'odd'" in data.notes[0]
-    assert why in data.notes[0]
+    assert why in data.left_out["odd"]
 
 
 @pytest.mark.parametrize("odd", ["abc", "1,200", "12%", "$5", "inf"])
@@ -92,7 +91,7 @@ def test_tasks_and_labels(cells, options, task, labels):
 
 def test_rows_without_a_target_or_a_weight_are_counted():
     data = prepared(table(y=cycle("a", "b", "a", None), w=[0] + [1] * (ROWS - 1)), weight="w")
-    assert len(data.values) == 149
+    assert len(data.training.values) == 149
     assert "dropped 50 of 200 rows, which have no target: row 4, 8" in data.notes[0]
     assert "weight of 0: row 1" in data.notes[1]
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from clearsum.data.writing import replacing
+from clearsum.files.writing import replacing
 from clearsum.format.model_file import parse, serialize
 from clearsum.proof import prove
 from clearsum_training.training import TrainedModel

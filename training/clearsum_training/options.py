@@ -12,9 +12,19 @@ from clearsum.data.cells import spell
 from clearsum.data.table import DecimalMark
 from clearsum.encoding import UnseenPolicy
 from clearsum.errors import ClearsumError, quote, suggest
+from clearsum.files.parts import FileOptions
 from clearsum.format.metadata import Task
+from clearsum.offset import Offset
 from clearsum.policy import Policy, Scorecard, Wording
 from clearsum_training.fit.settings import Settings
+
+TASKS_OF_OPTIONS = {
+    "exposure": ("poisson", "gamma", "tweedie"),
+    "offset": ("poisson", "gamma", "tweedie"),
+    "power": ("tweedie",),
+    "quantile": ("quantile",),
+}
+RIVAL_OPTIONS = (("exposure", "offset"), ("validation", "group", "time"))
 
 
 def _as_text(value: object) -> object:
@@ -26,7 +36,9 @@ def _as_list(value: object) -> object:
 
 
 def _as_lists(value: object) -> object:
-    is_flat = isinstance(value, list) and value and all(isinstance(each, str) for each in value)
+    is_flat = (
+        isinstance(value, list | tuple) and value and all(isinstance(each, str) for each in value)
+    )
     return [value] if is_flat else value
 
 
@@ -42,6 +54,10 @@ class Options(BaseModel):
     task: Task | None = None
     positive: Text | None = None
     weight: Text | None = Field(None, min_length=1)
+    exposure: Text | None = Field(None, min_length=1)
+    offset: Text | None = Field(None, min_length=1)
+    power: float | None = Field(None, gt=1, lt=2)
+    quantile: float | None = Field(None, gt=0, lt=1)
     ignore: Texts = ()
     categorical: Texts = ()
     numeric: Texts = ()
@@ -50,12 +66,21 @@ class Options(BaseModel):
     unseen: UnseenPolicy = "average"
     encoding: str = "utf-8"
     decimal: DecimalMark | None = None
+    sheet: Text | None = None
+
+    # The held-out metric
+    validation: str | None = Field(None, min_length=1)
+    group: Text | None = Field(None, min_length=1)
+    time: Text | None = Field(None, min_length=1)
 
     # The model
     increasing: Texts = ()
     decreasing: Texts = ()
     order: dict[Text, Texts] = {}
     joint: Annotated[tuple[Texts, ...], BeforeValidator(_as_lists)] = ()
+    keep: Annotated[tuple[Texts, ...], BeforeValidator(_as_list)] = ()
+    forbidden_pairs: Annotated[tuple[Texts, ...], BeforeValidator(_as_lists)] = ()
+    unpaired: Texts = ()
     hierarchy: Hierarchy = Settings.hierarchy
     max_components: int | None = Field(None, ge=1)
     penalty: float | None = Field(None, ge=0)
@@ -79,12 +104,40 @@ class Options(BaseModel):
     threads: int | None = Field(None, ge=1)
     seed: int = Field(Settings.seed, ge=0)
 
+    @property
+    def file(self) -> FileOptions:
+        return FileOptions(self.encoding, self.decimal, self.sheet)
+
+    @property
+    def offset_column(self) -> Offset | None:
+        if self.exposure is not None:
+            return Offset(self.exposure, "exposure")
+        return None if self.offset is None else Offset(self.offset, "offset")
+
+    @property
+    def task_parameter(self) -> float | None:
+        """The Tweedie power, or the quantile."""
+        by_task: dict[Task | None, float] = {
+            "poisson": 1,
+            "gamma": 2,
+            "tweedie": self.power or 1.5,
+            "quantile": self.quantile or 0.5,
+        }
+        return by_task.get(self.task)
+
 
 def make_options(values: Mapping[str, Any]) -> Options:
     try:
-        return Options.model_validate(values)
+        options = Options.model_validate(values)
     except ValidationError as error:
         raise ClearsumError("\n".join(map(_describe, error.errors()))) from None
+    for option, tasks in TASKS_OF_OPTIONS.items():
+        if getattr(options, option) is not None and options.task not in tasks:
+            raise ClearsumError(f"the option {option} needs --task {' or '.join(tasks)}")
+    for rivals in RIVAL_OPTIONS:
+        if len(given := [each for each in rivals if getattr(options, each) is not None]) > 1:
+            raise ClearsumError(f"the options {' and '.join(given)} exclude each other")
+    return options
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -116,7 +169,8 @@ class _TextLoader(yaml.BaseLoader):
 def _describe(error: Any) -> str:
     name = ".".join(map(str, error["loc"]))
     if error["type"] in ("extra_forbidden", "invalid_key"):
-        return f"there is no option {quote(name)}{suggest(name, Options.model_fields)}"
+        choices = [*Options.model_fields, *(f"points.{each}" for each in Scorecard.model_fields)]
+        return f"there is no option {quote(name)}{suggest(name, choices)}"
     if error["type"] == "missing":
         return f"the option {name} is required"
     return f"option {name}: {error['msg'].lower()}, not {quote(error['input'])}"

@@ -1,30 +1,24 @@
-"""Train on a prepared data set, and describe the result for the model file."""
+"""Train on a prepared data set."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from tqdm import tqdm
 
-from clearsum.additive import AdditiveModel, read_table
-from clearsum.attribution import JOINER
-from clearsum.errors import quote
-from clearsum.format.metadata import LINKS, ComponentInfo, Metadata, PathPoint, TrainingSummary
+from clearsum.additive import AdditiveModel
+from clearsum.arrays import Floats
+from clearsum.errors import ClearsumError
+from clearsum.format.metadata import LINKS, Metadata
+from clearsum_training.describing import describe
 from clearsum_training.fit.hardware import choose_device, computing_with
 from clearsum_training.fit.losses import LogisticLoss, Loss, SoftmaxLoss, SquaredLoss
-from clearsum_training.fit.pipeline import Fitted, fit
+from clearsum_training.fit.pipeline import Problem, fit
 from clearsum_training.fit.progress import Progress
+from clearsum_training.fit.scaled_losses import FunctionLoss, LossFunction, TweedieLoss, pinball
 from clearsum_training.fit.settings import Settings
-from clearsum_training.metrics import measure
-from clearsum_training.prepare.dataset import Dataset
-from clearsum_training.prepare.target import Target
-
-# Rows beyond this add nothing to a figure that only ranks components.
-IMPORTANCE_ROWS = 50_000
-LEAST_GAIN = 0.001
-# Held-out metrics past these usually mean that a feature gives the target away.
-TOO_GOOD = {"auc": 0.9999, "r2": 0.9999}
+from clearsum_training.prepare.dataset import Dataset, Examples
 
 
 @dataclass(frozen=True)
@@ -33,31 +27,69 @@ class TrainedModel:
     metadata: Metadata
 
 
-def train(dataset: Dataset, show_progress: bool = False) -> TrainedModel:
-    options = dataset.options
+def train(
+    dataset: Dataset, show_progress: bool = False, function: LossFunction | None = None
+) -> TrainedModel:
+    """`function` takes the place of the task's own loss."""
+    options, examples = dataset.options, dataset.training
     settings = Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
-    loss = _loss_for(dataset.target)
-    device = choose_device(options.device, dataset.values.size * loss.outputs)
+    loss = _loss_for(dataset, function)
+    target, weights = _per_unit_of_exposure(dataset)
+    problem = Problem(
+        dataset.features,
+        dataset.structure,
+        examples.values,
+        target,
+        weights,
+        dataset.validation,
+        loss,
+    )
+    device = choose_device(options.device, examples.values.size * loss.outputs)
     with computing_with(options.threads), _progress_bar(show_progress) as progress:
-        fitted = fit(
-            dataset.features,
-            dataset.joints,
-            dataset.values,
-            dataset.target.values,
-            dataset.weights,
-            loss,
-            settings,
-            device,
-            progress,
+        fitted = fit(problem, settings, device, progress)
+    if LINKS[dataset.target.task] == "log" and function is None:
+        shift = _balance(fitted.model, examples)
+        model = replace(fitted.model, intercept=fitted.model.intercept + shift)
+        fitted = replace(fitted, model=model, held_out_scores=fitted.held_out_scores + shift)
+    loss_name = None if function is None else getattr(function, "__name__", type(function).__name__)
+    return TrainedModel(
+        _without_unused_features(fitted.model), describe(fitted, dataset, loss_name)
+    )
+
+
+def _loss_for(dataset: Dataset, function: LossFunction | None) -> Loss:
+    task, parameter = dataset.target.task, dataset.options.task_parameter
+    classes = len(dataset.target.labels) if task == "multiclass" else 1
+    if function is not None:
+        if dataset.options.offset_column or task == "quantile":
+            raise ClearsumError("a loss of your own takes no exposure, offset or quantile")
+        return FunctionLoss(function, LINKS[task], classes)
+    if parameter is not None:
+        is_quantile = task == "quantile"
+        return (
+            FunctionLoss(pinball(parameter), "identity", 1)
+            if is_quantile
+            else TweedieLoss(parameter)
         )
-    model = _without_unused_features(fitted.model)
-    return TrainedModel(model, _describe(fitted, model, dataset))
+    if task == "multiclass":
+        return SoftmaxLoss(classes)
+    return LogisticLoss() if task == "binary" else SquaredLoss()
 
 
-def _loss_for(target: Target) -> Loss:
-    if target.task == "multiclass":
-        return SoftmaxLoss(len(target.labels))
-    return LogisticLoss() if target.task == "binary" else SquaredLoss()
+def _per_unit_of_exposure(dataset: Dataset) -> tuple[Floats, Floats]:
+    """In the Tweedie family, an offset is the same as a rescaled target and weight.
+
+    An exposure counts independent units of risk, so it is the weight of the rate itself.
+    """
+    rows, options = dataset.training, dataset.options
+    exponent = 1 if options.exposure else 2 - (options.task_parameter or 0)
+    return rows.target * np.exp(-rows.offsets), rows.weights * np.exp(exponent * rows.offsets)
+
+
+def _balance(model: AdditiveModel, rows: Examples) -> float:
+    """Return the shift that makes the predictions add up to the actual total."""
+    expected = np.exp(model.scores(rows.values)[:, 0] + rows.offsets)
+    return float(np.log((rows.weights @ rows.target) / (rows.weights @ expected)))
 
 
 @contextmanager
@@ -74,72 +106,9 @@ def _progress_bar(shown: bool) -> Iterator[Progress]:
 
 
 def _without_unused_features(model: AdditiveModel) -> AdditiveModel:
-    used = sorted({feature for component in model.components for feature in component})
+    used = model.used_features
     return replace(
         model,
         features=tuple(model.features[feature] for feature in used),
         components=tuple(tuple(map(used.index, component)) for component in model.components),
     )
-
-
-def _describe(fitted: Fitted, model: AdditiveModel, dataset: Dataset) -> Metadata:
-    options, target, held_out = dataset.options, dataset.target, fitted.held_out
-    components = _describe_components(fitted.model, dataset)
-    metrics = measure(target.task, held_out.scores, held_out.target, held_out.weights)
-    shares = dict(zip(dataset.features, fitted.shares, strict=True))
-    return Metadata(
-        task=target.task,
-        link=LINKS[target.task],
-        hierarchy=options.hierarchy,
-        target=options.target,
-        labels=target.labels,
-        unseen=options.unseen,
-        features=model.features,
-        shares={feature.name: tuple(shares[feature]) for feature in model.features},
-        components=components,
-        policy=dataset.policy,
-        training=TrainingSummary(
-            rows=len(dataset.values),
-            features=len(dataset.features),
-            held_out_rows=len(held_out.target),
-            held_out=metrics,
-            path=tuple(PathPoint(**asdict(point)) for point in fitted.path),
-            notes=(*dataset.notes, *_warnings(fitted, metrics, components)),
-            options=options.model_dump(mode="json", exclude={"device", "threads"}),
-        ),
-    )
-
-
-def _describe_components(model: AdditiveModel, dataset: Dataset) -> tuple[ComponentInfo, ...]:
-    rows = slice(None, None, len(dataset.values) // IMPORTANCE_ROWS + 1)
-    described = []
-    for component, table in zip(model.components, model.tables, strict=True):
-        contributions = read_table(table, model.axes(component), dataset.values[rows, component])
-        importance = np.average(np.abs(contributions).mean(axis=1), weights=dataset.weights[rows])
-        names = tuple(model.features[feature].name for feature in component)
-        described.append(
-            ComponentInfo(name=JOINER.join(names), features=names, importance=importance)
-        )
-    return tuple(described)
-
-
-def _warnings(
-    fitted: Fitted, metrics: dict[str, float], components: tuple[ComponentInfo, ...]
-) -> Iterator[str]:
-    for feature in fitted.opposed:
-        declared, found = (
-            ("increasing", "falls") if feature.monotone > 0 else ("decreasing", "rises")
-        )
-        yield (
-            f"{quote(feature.name)} is declared {declared}, but over some or all of its range the "
-            f"target {found} with it; its effect is flat there, or left out"
-        )
-    nothing, *models = fitted.path
-    if min(point.loss for point in models) > nothing.loss * (1 - LEAST_GAIN):
-        yield "the model predicts held-out rows hardly better than a constant does"
-    if any(metrics.get(name, 0) >= limit for name, limit in TOO_GOOD.items()):
-        strongest = max(components, key=lambda component: component.importance)
-        yield (
-            f"held-out rows are predicted almost perfectly; check that {quote(strongest.name)} "
-            "is known before the outcome is"
-        )

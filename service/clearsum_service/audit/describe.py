@@ -34,7 +34,10 @@ def describe(record: Record, model_file: Callable[[str], ModelFile]) -> dict[str
     file = model_file(record.model)
     metadata, numbers = file.metadata, np.frombuffer(raw, FLOAT)
     names = [feature.name for feature in metadata.features]
-    score, *contributions = numbers[len(names) :].reshape(-1, metadata.outputs).tolist()
+    inputs = [*names, metadata.offset.name] if metadata.offset else names
+    interpreted = numbers[: len(inputs)].tolist()
+    interpreted[: len(names)] = map(_spell, metadata.features, interpreted)
+    score, *contributions = numbers[len(inputs) :].reshape(-1, metadata.outputs).tolist()
 
     def by_class(outputs: list[float]) -> Any:
         return (
@@ -48,6 +51,7 @@ def describe(record: Record, model_file: Callable[[str], ModelFile]) -> dict[str
         if metadata.outputs > 1
         else details.probability,
         "points": details.points,
+        "offset": metadata.offset and metadata.offset.on_score_scale(numbers[[len(names)]]).item(),
     }
     return {
         **heading,
@@ -57,12 +61,9 @@ def describe(record: Record, model_file: Callable[[str], ModelFile]) -> dict[str
         "software": Software(*details.software)._asdict(),
         "received": {
             details.spellings.get(name, name): cell
-            for name, cell in zip(names, details.received, strict=True)
+            for name, cell in zip(inputs, details.received, strict=True)
         },
-        "interpreted": {
-            feature.name: _spell(feature, value)
-            for feature, value in zip(metadata.features, numbers.tolist(), strict=False)
-        },
+        "interpreted": dict(zip(inputs, interpreted, strict=True)),
         "flags": [
             {"feature": name, "kind": FLAG_KINDS[kind]}
             for name, kind in zip(names, details.flags, strict=True)

@@ -31,7 +31,7 @@ class Software(NamedTuple):
 
 
 class Details(NamedTuple):
-    """The JSON part, as a list. `received` and `flags` have one item for each feature.
+    """The JSON part, as a list. `received` and `flags` go by feature; an offset is received last.
 
     `spellings` maps a feature to the field that the caller sent, where the two differ.
     """
@@ -56,7 +56,7 @@ def software(provider: str) -> Software:
 
 def numbers_of(explanation: Explanation) -> Floats:
     """Return, for each row: the inputs as interpreted, the score, and the contributions."""
-    parts = (explanation._values, explanation.score, explanation.contributions)
+    parts = (explanation._inputs, explanation.score, explanation.contributions)
     return np.hstack([each.reshape(len(explanation), -1) for each in parts], dtype=FLOAT)
 
 
@@ -76,7 +76,7 @@ def make_entries(
     probability, points = explanation.probability, explanation.points
     entries = []
     for row, record in enumerate(records):
-        fields = dict(zip(model.features, map(str, encoder.fields(record)), strict=True))
+        fields = dict(zip(encoder.names, map(str, encoder.fields(record)), strict=True))
         details = Details(
             caller=caller,
             reference=references[row],

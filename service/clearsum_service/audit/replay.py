@@ -81,7 +81,7 @@ def _compare(
     runtime = list(software(model._session.provider)[1:])
     must_be_exact = np.array([each.software[1:] == runtime for each in details])
     same_bits = now.view(np.int64) == then.view(np.int64)
-    inputs = len(model.features)
+    inputs = explanation._inputs.shape[1]
     gaps = np.abs(now - then)[:, inputs:].max(axis=1)
     largest = np.maximum(np.abs(now[:, inputs:]).max(axis=1), np.abs(explanation.intercept).max())
     same_inputs = (same_bits | (np.isnan(now) & np.isnan(then)))[:, :inputs].all(axis=1)

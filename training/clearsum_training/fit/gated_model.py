@@ -41,6 +41,7 @@ class GatedModel:
         mains: Fit,
         pairs: list[Component],
         screened: Tensor,
+        required: frozenset[Component],
         sample: Sample,
         settings: Settings,
         random: np.random.Generator,
@@ -53,7 +54,7 @@ class GatedModel:
         self._index = self.layout.index(sample.positions)
         self._owners = self.layout.owners(sample.device)
         opened = torch.nn.functional.pad(screened, (0, 0, len(components) - len(pairs), 0), value=1)
-        self.gates = Gates(components, opened, settings.hierarchy, settings.pair_penalty)
+        self.gates = Gates(components, opened, settings.hierarchy, settings.pair_penalty, required)
         self.shapes = Shapes(self.layout, sample, settings.depth, random)
         rows_in_a_bag = sample.training.sum(0)
         dispersion = sample.loss.dispersion(sample.held_out_loss(mains.scores))

@@ -37,10 +37,16 @@ class Gates:
     """One gate for each component and bag. Bags select on their own, so held-out rows stay so."""
 
     def __init__(
-        self, components: list[Component], opened: Tensor, hierarchy: Hierarchy, pair_price: float
+        self,
+        components: list[Component],
+        opened: Tensor,
+        hierarchy: Hierarchy,
+        pair_price: float,
+        required: frozenset[Component] = frozenset(),
     ) -> None:
         self.hierarchy = hierarchy
         self.pair_price = pair_price
+        self.required = required
         owners = torch.arange(len(components), device=opened.device)
         self.parameter = ComponentParameter(
             torch.where(opened, WIDEST, CLOSED), owners, RATE, memory=0.9
@@ -56,8 +62,11 @@ class Gates:
             [mains.get(feature, closed) for feature in each] if len(each) == 2 else [open_, open_]
             for each in components
         ]
-        # The user asked for each joint lattice, so it costs nothing.
-        prices = [{1: 1.0, 2: self.pair_price}.get(len(each), 0.0) for each in components]
+        # The user asked for the required components, so they cost nothing.
+        prices = [
+            0.0 if each in self.required else self.pair_price if len(each) == 2 else 1.0
+            for each in components
+        ]
         self.parents = torch.tensor(parents, device=self.parameter.value.device).reshape(-1, 2)
         self.prices = torch.tensor(prices, device=self.parents.device)[:, None]
 

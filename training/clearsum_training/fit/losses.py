@@ -1,6 +1,6 @@
 """Losses. Scores are [rows, outputs, bags], targets are [rows], and losses are [rows, bags].
 
-A target is a class's index, or a number scaled to unit variance.
+A target is a class's index, or a number that `standardise` has scaled.
 """
 
 import math
@@ -13,8 +13,24 @@ from torch import Tensor
 from clearsum.arrays import Floats
 
 
+def effective_weights(weights: Floats) -> Floats:
+    """Scale weights to Kish's effective sample size, so their unit cannot sway significance."""
+    weights = weights / weights.max()
+    return np.asarray(weights * weights.sum() / np.square(weights).sum())
+
+
+def mean_and_spread(target: Floats, weights: Floats) -> tuple[float, float]:
+    mean = np.average(target, weights=weights)
+    largest = np.abs(target - mean).max()  # Dividing by it keeps the squares within range.
+    spread = np.sqrt(np.average(((target - mean) / largest) ** 2, weights=weights))
+    return float(mean), float(largest * spread)
+
+
 class Loss(ABC):
+    """The model's scores are the fit's, times `scale`, plus `shift`."""
+
     outputs = 1
+    shift, scale = 0.0, 1.0
 
     @abstractmethod
     def value(self, scores: Tensor, target: Tensor) -> Tensor: ...
@@ -31,12 +47,12 @@ class Loss(ABC):
         """Return the factor that turns the loss into a negative log-likelihood."""
         return 1.0
 
-    def standardisation(self, target: Floats, weights: Floats) -> tuple[float, float]:
-        """Return the shift and scale that the target loses for the fit, and scores gain after."""
-        return 0.0, 1.0
+    def standardise(self, target: Floats, weights: Floats) -> Floats:
+        """Adapt the loss to the training rows, and return the target that the fit works on."""
+        return target
 
     def reported(self, mean_loss: float) -> float:
-        """Return a mean loss as users know it, which scales with the target."""
+        """Return a mean loss as users know it."""
         return mean_loss
 
 
@@ -53,14 +69,12 @@ class SquaredLoss(Loss):
     def dispersion(self, mean_loss: float) -> float:
         return max(2 * mean_loss, 1e-8)
 
-    def standardisation(self, target: Floats, weights: Floats) -> tuple[float, float]:
-        mean = np.average(target, weights=weights)
-        largest = np.abs(target - mean).max()  # Dividing by it keeps the squares within range.
-        spread = np.sqrt(np.average(((target - mean) / largest) ** 2, weights=weights))
-        return float(mean), float(largest * spread)
+    def standardise(self, target: Floats, weights: Floats) -> Floats:
+        self.shift, self.scale = mean_and_spread(target, weights)
+        return (target - self.shift) / self.scale
 
     def reported(self, mean_loss: float) -> float:
-        return math.sqrt(2 * mean_loss)
+        return math.sqrt(2 * mean_loss) * self.scale
 
 
 class LogisticLoss(Loss):

@@ -37,21 +37,18 @@ class Ranking:
     lifetimes: Floats
     size: int
     hierarchy: Hierarchy
-
-    @property
-    def joints(self) -> int:
-        return sum(len(each) > 2 for each in self.candidates)
+    required: frozenset[Component]
 
     @property
     def candidates_in_a_bag(self) -> int:
         return int((self.lifetimes > 0).sum(axis=0).min())
 
     def best(self, budget: int, bag: int | None = None) -> list[Component]:
-        """Return one bag's choice, or else that of all bags together. Joint lattices stay."""
+        """Return one bag's choice, or else that of all bags together. Required ones stay."""
         votes = self.lifetimes.mean(axis=1) if bag is None else self.lifetimes[:, bag]
-        votes = np.where([len(each) > 2 for each in self.candidates], np.inf, votes)
+        votes = np.where([each in self.required for each in self.candidates], np.inf, votes)
         ranked = [self.candidates[place] for place in np.argsort(-votes, kind="stable")]
-        return fill_budget(ranked, max(self.joints, budget), self.hierarchy)
+        return fill_budget(ranked, max(len(self.required), budget), self.hierarchy)
 
 
 def rank_components(
@@ -62,7 +59,8 @@ def rank_components(
         progress.report(0.3 * step / WARM_UP_STEPS)
 
     candidates = model.layout.components
-    fewest = max(1, sum(len(each) > 2 for each in candidates))
+    required = model.gates.required
+    fewest = max(1, len(required))
     active = torch.arange(len(candidates), device=model.device)
     lifetimes = model.factors()
     path: list[Point] = []
@@ -90,7 +88,7 @@ def rank_components(
             active = active[kept]
         progress.report(1 - 0.7 * len(active) / len(candidates))
     size = best_size(path, sample) if path else size
-    return Ranking(candidates, lifetimes.cpu().double().numpy(), size, settings.hierarchy)
+    return Ranking(candidates, lifetimes.cpu().double().numpy(), size, settings.hierarchy, required)
 
 
 def fill_budget(ranked: list[Component], budget: int, hierarchy: Hierarchy) -> list[Component]:

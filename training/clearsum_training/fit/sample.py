@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from clearsum.arrays import Bools, Floats, Ints
-from clearsum_training.fit.losses import Loss
+from clearsum_training.fit.folds import Validation, assign_folds
+from clearsum_training.fit.losses import Loss, effective_weights
 
 
 @dataclass(frozen=True)
@@ -75,24 +76,16 @@ def deal_rows(
     loss: Loss,
     bags: int,
     random: np.random.Generator,
-) -> tuple[Sample, Bools]:
-    """Shuffle rows into folds, and set an eighth aside for the reported metric.
+    validation: Validation,
+) -> tuple[Sample, Bools, Ints]:
+    """Shuffle rows into folds. Also return which are set aside, and where those came from.
 
-    Both are stratified by the target. The rows set aside, which the second result marks, take no
-    part in any choice: only the final refit trains on them, and then never in their own fold.
+    The rows set aside take no part in any choice: only the final refit trains on them, and then
+    never in their own fold.
     """
     shuffle = random.permutation(len(target))
-    device, target, weights = positions.device, target[shuffle], weights[shuffle]
-    by_target = np.argsort(target, kind="stable")
-    aside = np.zeros(len(target), bool)
-    aside[by_target[4::8]] = True
-    folds = np.empty(len(target), np.int64)
-    for part in (by_target[aside[by_target]], by_target[~aside[by_target]]):
-        folds[part] = np.arange(len(part)) % bags
-
-    # Weights sum to Kish's effective sample size, so their unit has no effect on significance.
-    weights = weights / weights.max()
-    weights = weights * weights.sum() / np.square(weights).sum()
+    folds, aside = assign_folds(validation, target, shuffle, bags)
+    device, target, weights = positions.device, target[shuffle], effective_weights(weights[shuffle])
 
     def tensor(array: Floats | Ints) -> Tensor:
         return torch.tensor(array, dtype=torch.float32, device=device)
@@ -106,4 +99,4 @@ def deal_rows(
         stopping=tensor(weights * ~aside),
         loss=loss,
     )
-    return sample, aside
+    return sample, aside, shuffle[aside]

@@ -5,6 +5,8 @@ tested against the residual, for all pairs at once, by matrix products. Every ba
 own training rows.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,6 +17,7 @@ from clearsum.features import Feature
 from clearsum_training.fit.refit import Fit
 from clearsum_training.fit.sample import Sample
 from clearsum_training.fit.soft_trees import slot_coordinates
+from clearsum_training.fit.structure import Structure
 
 PAIRS_PER_FEATURE, FEWEST_PAIRS, MOST_PAIRS = 3, 48, 200
 MOST_BASIS_VALUES = 2**25
@@ -22,17 +25,30 @@ MOST_ROWS = 100_000
 PRODUCTS_AT_ONCE = 2**20
 
 
-def screen_pairs(mains: Fit, sample: Sample, count: int | None) -> tuple[list[Component], Tensor]:
+def screen_pairs(
+    mains: Fit, sample: Sample, count: int | None, structure: Structure
+) -> tuple[list[Component], Tensor]:
     """Return the pairs that any bag has among its best `count`, and [pairs, bags] saying which."""
     features = [each[0] for each in mains.layout.components if len(each) == 1]
     if count is None:
         count = min(max(PAIRS_PER_FEATURE * len(features), FEWEST_PAIRS), MOST_PAIRS)
-    total = len(features) * (len(features) - 1) // 2
-    first, second = torch.triu_indices(len(features), len(features), 1, device=sample.device)
-    chosen = torch.ones(total, sample.bags, dtype=torch.bool, device=sample.device)
-    if total > count:
+    places = {feature: place for place, feature in enumerate(features)}
+
+    def marked(components: Iterable[Component]) -> Tensor:
+        marks = torch.zeros(len(features), len(features), dtype=torch.bool)
+        for each in components:
+            if len(each) == 2 and places.keys() >= {*each}:
+                marks[places[each[0]], places[each[1]]] = True
+        return marks
+
+    pairable = torch.tensor([each not in structure.unpaired for each in features], dtype=torch.bool)
+    allowed = (pairable[:, None] & pairable & ~marked(structure.forbidden)).triu(1)
+    first, second = allowed.nonzero().T.to(sample.device)
+    chosen = torch.ones(len(first), sample.bags, dtype=torch.bool, device=sample.device)
+    if len(first) > count:
         evidence = _pair_evidence(mains, features, sample)[first, second]
         chosen.fill_(False).scatter_(0, evidence.topk(count, dim=0).indices, True)
+    chosen |= marked(structure.kept).to(sample.device)[first, second, None]
     wanted = chosen.any(1)
     pairs = zip(first[wanted].tolist(), second[wanted].tolist(), strict=True)
     return [(features[a], features[b]) for a, b in pairs], chosen[wanted]

@@ -66,9 +66,11 @@ def choose_size(
     is_fixed = settings.penalty is not None
     most = ranking.size if is_fixed else ranking.candidates_in_a_bag
     most = min(most, settings.max_components or most)
-    least = most if is_fixed else min(max(round(ranking.size / GROWTH), ranking.joints, 1), most)
+    least = (
+        most if is_fixed else min(max(round(ranking.size / GROWTH), len(ranking.required), 1), most)
+    )
     model = _GrowingModel(features, ranking, sample)
-    if least // 2 >= max(ranking.joints, 1):
+    if least // 2 >= max(len(ranking.required), 1):
         model.grow(least // 2, QUICK_EFFORT, progress.part(0, 0.2))
     model.grow(least, THOROUGH_EFFORT, progress.part(0.2, 0.6))
 

@@ -32,8 +32,6 @@ def check_constraints(options: Options, task: str) -> None:
         raise ClearsumError("a joint lattice takes three or four features")
     if len(set(joined)) < len(joined):
         raise ClearsumError(f"{quote(max(joined, key=joined.count))} is in joint lattices twice")
-    if len(options.joint) > (options.max_components or len(options.joint)):
-        raise ClearsumError("max_components leaves no room for all the joint lattices")
 
 
 def join_features(

@@ -1,30 +1,42 @@
 """From the user's table and options to the arrays that the fit takes."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import product
-from typing import Any
 
 import numpy as np
 
-from clearsum.additive import Component
-from clearsum.arrays import Bools, Floats
+from clearsum.arrays import Floats
 from clearsum.attribution import JOINER
-from clearsum.data.numbers import read_numbers
 from clearsum.data.table import Table
 from clearsum.encoding import Encoder
-from clearsum.errors import ClearsumError, InputError, quote
+from clearsum.errors import ClearsumError, quote
 from clearsum.features import Feature
+from clearsum.outcomes import Rows, read_outcomes, usable_rows
 from clearsum.policy import Policy
+from clearsum_training.fit.folds import Validation
+from clearsum_training.fit.structure import Structure
 from clearsum_training.options import Options
 from clearsum_training.prepare.constraints import check_constraints, join_features
 from clearsum_training.prepare.decisions import make_policy
 from clearsum_training.prepare.feature_builder import LeftOut, build_feature
-from clearsum_training.prepare.target import Target, missing_targets, read_target
+from clearsum_training.prepare.roles import resolve_names, roles_of
+from clearsum_training.prepare.structure import make_structure
+from clearsum_training.prepare.target import Target, read_target
+from clearsum_training.prepare.validation import read_validation
 
 FEWEST_ROWS = 40
 MOST_FEATURES = 2000
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`values` is [rows, features]. `target` holds amounts, or places among the labels."""
+
+    values: Floats
+    target: Floats
+    weights: Floats
+    offsets: Floats
 
 
 @dataclass(frozen=True)
@@ -32,98 +44,106 @@ class Dataset:
     """`options` spells column names as the table does. `notes` says what was dropped, and why."""
 
     features: tuple[Feature, ...]
-    joints: tuple[Component, ...]
-    values: Floats
+    left_out: dict[str, str]
+    structure: Structure
     target: Target
-    weights: Floats
+    training: Examples
+    validation: Validation
+    validation_examples: Examples | None
     policy: Policy
     options: Options
     notes: tuple[str, ...]
 
+    def fingerprint(self) -> str:
+        """Return a SHA-256 of the rows as they were understood, whatever the file's form."""
+        digest = hashlib.sha256(repr((self.features, self.target.labels)).encode())
+        rows = self.training
+        for column in (*rows.values.T, rows.target, rows.weights, rows.offsets):
+            digest.update(np.where(np.isnan(column), np.inf, column + 0.0).astype("<f8").tobytes())
+        return digest.hexdigest()
 
-def prepare(table: Table, options: Options) -> Dataset:
-    options = _resolve_names(table, options)
+
+def prepare(
+    table: Table, options: Options, validation: Table | None = None, allow_tiny: bool = False
+) -> Dataset:
+    """`allow_tiny` turns the limit on rows into a note, as scikit-learn expects."""
+    options = resolve_names(table, options)
     notes: list[str] = []
-    table = _drop(table, missing_targets(table, options.target), "have no target", notes)
-    weights = _read_weights(table, options.weight)
-    table, weights = _drop(table, weights == 0, "have a weight of 0", notes), weights[weights > 0]
-    _check_size(weights)
-    target = read_target(table, options.target, options.task, options.positive)
+    rows = _usable_rows(table, options, notes)
+    try:
+        _check_size(rows.weights)
+    except ClearsumError as error:
+        if not allow_tiny or len(rows.table) < 2:
+            raise
+        notes.append(f"the model is unreliable: {error}")
+    target = read_target(rows.table, options.target, options.task, options.positive, allow_tiny)
     check_constraints(options, target.task)
 
-    names = [each for each in table.names if each not in (options.target, options.weight)]
-    names = [name for name in names if name not in options.ignore]
+    features, left_out = _build_features(rows.table, options, notes)
+    features, joints = join_features(features, options, notes)
+    _check_display_names([feature.name for feature in features])
+    encoder = Encoder(features)
+    other_examples = (
+        None if validation is None else _read_examples(validation, options, encoder, target, notes)
+    )
+    return Dataset(
+        features=tuple(features),
+        left_out=left_out,
+        structure=make_structure(options, features, joints, notes),
+        target=target,
+        training=Examples(
+            encoder.encode_table(rows.table), target.values, rows.weights, rows.offsets
+        ),
+        validation=Validation("file") if other_examples else read_validation(rows.table, options),
+        validation_examples=other_examples,
+        policy=make_policy(options, target.task, features, joints),
+        options=options,
+        notes=tuple(notes),
+    )
+
+
+def _usable_rows(table: Table, options: Options, notes: list[str]) -> Rows:
+    return usable_rows(table, options.target, options.weight, options.offset_column, notes)
+
+
+def _build_features(
+    table: Table, options: Options, notes: list[str]
+) -> tuple[list[Feature], dict[str, str]]:
+    """Also return why each other column was left out."""
+    roles = roles_of(options)
+    names = [name for name in table.names if name not in roles]
     if len(names) > MOST_FEATURES:
         raise ClearsumError(f"the table has {len(names)} features; the limit is {MOST_FEATURES}")
     if "" in names:
         notes.append("left out a column that has no name")
-    features = []
+    features, left_out = [], {}
     for name in table.find([name for name in names if name]):
         try:
             features.append(build_feature(table, name, options, notes))
         except LeftOut as reason:
-            notes.append(f"left out {quote(name)}: {reason}")
+            left_out[name] = str(reason)
     if not features:
-        raise ClearsumError("\n".join(["no column can serve as a feature", *notes]))
-    features, joints = join_features(features, options, notes)
-    _check_display_names([feature.name for feature in features])
-    policy = make_policy(options, target.task, features, joints)
-    values = Encoder(features).encode_table(table)
-    return Dataset(
-        tuple(features), tuple(joints), values, target, weights, policy, options, tuple(notes)
-    )
+        reasons = [f"left out {quote(name)}: {reason}" for name, reason in left_out.items()]
+        raise ClearsumError("\n".join(["no column can serve as a feature", *reasons, *notes]))
+    return features, left_out
 
 
-def _resolve_names(table: Table, options: Options) -> Options:
-    def find(names: Iterable[str]) -> tuple[str, ...]:
-        return tuple(table.find(list(names)))
-
-    lists = ("categorical", "numeric", "increasing", "decreasing")
-    update: dict[str, Any] = {option: find(getattr(options, option)) for option in lists}
-    for option, by_column in (("special", options.special), ("order", options.order)):
-        update[option] = dict(zip(find(by_column), by_column.values(), strict=True))
-        if len(update[option]) < len(by_column):
-            raise ClearsumError(f"the option {option} names one column twice")
-    update["ignore"] = tuple(table.find(options.ignore, unique=False))
-    update["joint"] = tuple(map(find, options.joint))
-    update["target"] = find([options.target])[0]
-    update["weight"] = options.weight and find([options.weight])[0]
-    options = options.model_copy(update=update)
-
-    roles = {option: set(update[option]) for option in (*lists, "ignore", "special", "order")}
-    roles["joint"] = set().union(*options.joint)
-    roles |= {option: {update[option]} - {None} for option in ("target", "weight")}
-    clashes = [
-        *product(["target"], ["weight"]),
-        *product(["target", "weight"], ["categorical", "numeric", "special", "order"]),
-        *product(["target", "weight", "ignore"], ["increasing", "decreasing", "joint"]),
-        *product(["numeric"], ["categorical", "order"]),
-    ]
-    for first, second in clashes:
-        if shared := roles[first] & roles[second]:
-            raise ClearsumError(f"{quote(min(shared))} is given as both {first} and {second}")
-    return options
-
-
-def _drop(table: Table, rows: Bools, reason: str, notes: list[str]) -> Table:
-    if not rows.any():
-        return table
-    shown = ", ".join(str(row + 1) for row in table.row_ids[rows][:5])
-    more = ", ..." if rows.sum() > 5 else ""
-    notes.append(f"dropped {rows.sum()} of {len(rows)} rows, which {reason}: row {shown}{more}")
-    return table.filter(~rows)
-
-
-def _read_weights(table: Table, name: str | None) -> Floats:
-    if name is None:
-        return np.ones(len(table))
-    numbers = read_numbers(table, name)
-    problems = numbers.problems or table.problems(
-        ~(numbers.values >= 0), name, lambda cell: f"a weight must be 0 or more, not {quote(cell)}"
-    )
-    if problems:
-        raise InputError(problems)
-    return numbers.values
+def _read_examples(
+    table: Table, options: Options, encoder: Encoder, target: Target, notes: list[str]
+) -> Examples:
+    if options.group or options.time:
+        raise ClearsumError("choose one of validation, group and time")
+    own_notes: list[str] = []
+    try:
+        rows = _usable_rows(table, options, own_notes)
+        if not len(rows.table):
+            raise ClearsumError("it has no usable rows")
+        outcomes = read_outcomes(rows.table, options.target, target.task, target.labels)
+        values = encoder.encode_table(rows.table)
+    except ClearsumError as error:
+        raise ClearsumError(f"in the validation data: {error}") from error
+    notes += [f"in the validation data: {note}" for note in own_notes]
+    return Examples(values, outcomes, rows.weights, rows.offsets)
 
 
 def _check_size(weights: Floats) -> None:

@@ -4,19 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clearsum.arrays import Bools, Floats
-from clearsum.data.cells import USUALLY_MISSING, NameMatcher, loose_name
+from clearsum.arrays import Floats
+from clearsum.data.cells import NameMatcher, loose_name
 from clearsum.data.levels import distinct_cells, read_level
-from clearsum.data.numbers import read_numbers
 from clearsum.data.table import Table
 from clearsum.errors import ClearsumError, InputError, quote
 from clearsum.format.metadata import Label, Task
+from clearsum.outcomes import read_amounts
 from clearsum_training.prepare.column_kinds import holds_numbers
 
 MOST_CLASSES = 100
 MOST_INFERRED_CLASSES = 10
 FEWEST_CLASS_ROWS = 3
-LARGEST_TARGET = 1e100
 
 
 @dataclass(frozen=True)
@@ -28,21 +27,16 @@ class Target:
     labels: tuple[Label, ...] = ()
 
 
-def missing_targets(table: Table, name: str) -> Bools:
-    cells, places = distinct_cells(table, name)
-    levels = [read_level(cell) for cell in cells]
-    gone = [level is None or level.casefold() in USUALLY_MISSING for level in levels]
-    return np.array(gone, bool)[places]
-
-
-def read_target(table: Table, name: str, task: Task | None, positive: str | None) -> Target:
+def read_target(
+    table: Table, name: str, task: Task | None, positive: str | None, allow_scarce: bool
+) -> Target:
     task = task or _infer_task(table, name)
     if positive is not None and task != "binary":
         raise ClearsumError(f"--positive needs a binary task, and this one is {task}")
-    if task == "regression":
-        return Target(task, _read_amounts(table, name))
+    if task not in ("binary", "multiclass"):
+        return Target(task, _read_amounts(table, name, task))
 
-    labels, classes = _read_classes(table, name)
+    labels, classes = _read_classes(table, name, allow_scarce)
     if (len(labels) == 2) != (task == "binary"):
         shown = ", ".join(map(quote, labels[:5]))
         raise ClearsumError(
@@ -72,23 +66,14 @@ def _infer_task(table: Table, name: str) -> Task:
     return "multiclass" if are_codes and counts.min() >= FEWEST_CLASS_ROWS else "regression"
 
 
-def _read_amounts(table: Table, name: str) -> Floats:
-    numbers = read_numbers(table, name, booleans=True)
-    problems = numbers.problems or table.problems(np.isnan(numbers.values), name, _not_a_number)
-    if problems:
-        raise InputError(problems, "If the target holds classes, pass --task multiclass.")
-    if np.abs(numbers.values).max() > LARGEST_TARGET:
-        raise ClearsumError(f"the target {quote(name)} holds numbers beyond ±{LARGEST_TARGET:g}")
-    if np.ptp(numbers.values) == 0:
-        raise ClearsumError(f"the target {quote(name)} has one value only: {numbers.values[0]:g}")
-    return numbers.values
+def _read_amounts(table: Table, name: str, task: Task = "regression") -> Floats:
+    amounts = read_amounts(table, name, task)
+    if np.ptp(amounts) == 0:
+        raise ClearsumError(f"the target {quote(name)} has one value only: {amounts[0]:g}")
+    return amounts
 
 
-def _not_a_number(cell: object) -> str:
-    return f"{quote(cell)} is not a number"
-
-
-def _read_classes(table: Table, name: str) -> tuple[list[Label], Floats]:
+def _read_classes(table: Table, name: str, allow_scarce: bool) -> tuple[list[Label], Floats]:
     cells, places = distinct_cells(table, name)
     levels = [read_level(cell) or "" for cell in cells]
     spellings: dict[str, Label] = {}
@@ -110,7 +95,7 @@ def _read_classes(table: Table, name: str) -> tuple[list[Label], Floats]:
 
     order = sorted(spellings, key=_sort_key)
     classes = np.array([order.index(level) for level in levels])[places]
-    if (scarce := np.bincount(classes)[classes] < FEWEST_CLASS_ROWS).any():
+    if (scarce := np.bincount(classes)[classes] < FEWEST_CLASS_ROWS).any() and not allow_scarce:
         cause = f"is a class with fewer than {FEWEST_CLASS_ROWS} rows"
         raise InputError(table.problems(scarce, name, lambda cell: f"{quote(cell)} {cause}"))
     labels = [spellings[level] for level in order]

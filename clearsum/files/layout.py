@@ -1,4 +1,4 @@
-"""Work out from a text file's first rows where its header is and how it spells numbers."""
+"""Work out from a file's first rows where its header is and how it spells numbers."""
 
 import csv
 import io
@@ -19,7 +19,7 @@ _NUMBER = re.compile(plain_pattern(".,"))
 
 
 @dataclass(frozen=True)
-class CsvLayout:
+class Layout:
     """An unnamed column's entry in `names` is empty."""
 
     separator: str
@@ -29,7 +29,7 @@ class CsvLayout:
 
 
 @dataclass(frozen=True)
-class _Row:
+class Row:
     last_line: int
     cells: list[str]
 
@@ -38,12 +38,22 @@ class _Row:
         return [cell for cell in self.cells if cell]
 
 
-def detect_layout(head: str, is_whole_file: bool) -> CsvLayout:
+def detect_layout(head: str, is_whole_file: bool) -> Layout:
     if "\0" in head:
         raise ClearsumError("it is not UTF-8 text; if it is UTF-16, pass --encoding utf-16")
     readings = {separator: _split(head, separator, is_whole_file) for separator in SEPARATORS}
     separator = max(SEPARATORS, key=lambda each: _regularity(readings[each]))
-    rows = readings[separator]
+    header, names, body = _read_header(readings[separator])
+    return Layout(separator, header.last_line, names, _number_style(body, names, separator))
+
+
+def sheet_layout(rows: list[Row], style: NumberStyle) -> Layout:
+    header, names, _ = _read_header(rows)
+    return Layout("\t", header.last_line, names, style)
+
+
+def _read_header(rows: list[Row]) -> tuple[Row, list[str], list[Row]]:
+    """Return the header, its names, and the rows below it."""
     if not rows:
         raise ClearsumError("it is empty")
 
@@ -58,27 +68,27 @@ def detect_layout(head: str, is_whole_file: bool) -> CsvLayout:
     names = header.cells
     while not names[-1]:  # A trailing separator.
         names = names[:-1]
-    return CsvLayout(separator, header.last_line, names, _number_style(body, names, separator))
+    return header, names, body
 
 
-def _split(head: str, separator: str, is_whole_file: bool) -> list[_Row]:
+def _split(head: str, separator: str, is_whole_file: bool) -> list[Row]:
     reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=True)
     rows = []
     try:
         for cells in islice(reader, ROWS_EXAMINED):
-            rows.append(_Row(reader.line_num, [cell.strip() for cell in cells]))
+            rows.append(Row(reader.line_num, [cell.strip() for cell in cells]))
     except csv.Error:
         pass  # With the wrong separator, a quote can open a cell that never ends.
     complete = rows if is_whole_file or len(rows) == 1 else rows[:-1]
     return [row for row in complete if row.filled]
 
 
-def _usual_width(rows: list[_Row]) -> int:
+def _usual_width(rows: list[Row]) -> int:
     counts = Counter(len(row.cells) for row in rows)
     return max(counts, key=lambda width: (counts[width], width))
 
 
-def _regularity(rows: list[_Row]) -> tuple[float, int]:
+def _regularity(rows: list[Row]) -> tuple[float, int]:
     """Rate a separator by how many rows it cuts into the usual number of fields, if over one."""
     if not rows or (width := _usual_width(rows)) == 1:
         return 0, 0
@@ -91,7 +101,7 @@ def _regularity(rows: list[_Row]) -> tuple[float, int]:
     return round(sum(len(row.cells) == width for row in rows) / len(rows), 1), width
 
 
-def _find_header(rows: list[_Row]) -> int:
+def _find_header(rows: list[Row]) -> int:
     """Skip titles and notes: rows that fill few of the columns that the table uses."""
     width = _usual_width(rows)
     used = len({place for row in rows for place, cell in enumerate(row.cells[:width]) if cell})
@@ -101,7 +111,7 @@ def _find_header(rows: list[_Row]) -> int:
     return 0
 
 
-def _resembles(header: _Row, body: list[_Row]) -> bool:
+def _resembles(header: Row, body: list[Row]) -> bool:
     """Say whether the header looks like one more row of data. Names may be 0, 1, 2 or years."""
     numeric = [place for place, cell in enumerate(header.cells) if _NUMBER.match(cell)]
     numbers = [float(header.cells[place].replace(",", ".")) for place in numeric]
@@ -112,7 +122,7 @@ def _resembles(header: _Row, body: list[_Row]) -> bool:
     return set(numeric_below) <= set(numeric)
 
 
-def _number_style(body: list[_Row], names: list[str], separator: str) -> NumberStyle:
+def _number_style(body: list[Row], names: list[str], separator: str) -> NumberStyle:
     """Take the decimal mark from cells such as 12,5 or 0.25, which can be read in only one way."""
     showing: dict[str, set[str]] = {".": set(), ",": set()}
     marks: Counter[str] = Counter()

@@ -1,0 +1,1 @@
+"""Score files into a file, on this machine or on a Dask cluster."""

@@ -1,0 +1,40 @@
+"""What every file format is read into."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from clearsum.data.table import DecimalMark, Table
+
+# A part holds about this many cells, so that memory follows neither a file's length nor its width.
+TEXT_CELLS, TYPED_CELLS = 2**18, 2**21
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What a file cannot say about itself."""
+
+    encoding: str = "utf-8"
+    decimal: DecimalMark | None = None
+    sheet: str | None = None
+
+
+class Malformed(NamedTuple):
+    """A row that cannot be cut into the table's columns. `row` counts from 0, and `line` from 1."""
+
+    row: int
+    line: int
+    cause: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"line {self.line} {self.cause}"
+
+
+@dataclass(frozen=True)
+class Part:
+    """A stretch of a file. `empty_lines` counts those skipped for holding only separators."""
+
+    table: Table
+    share_read: float
+    malformed: tuple[Malformed, ...] = ()
+    empty_lines: int = 0

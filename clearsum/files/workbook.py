@@ -1,0 +1,93 @@
+"""Stream one sheet of an xlsx workbook. Its cells are spelled as a CSV file would hold them."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
+
+import openpyxl
+
+from clearsum.data.cells import NameMatcher, spell
+from clearsum.data.table import NumberStyle
+from clearsum.errors import ClearsumError, quote
+from clearsum.files.grid import read_grid
+from clearsum.files.layout import ROWS_EXAMINED, Row, sheet_layout
+from clearsum.files.parts import FileOptions, Part
+
+
+def read_workbook(path: Path, options: FileOptions) -> Iterator[Part]:
+    style = NumberStyle(options.decimal or ".", declared=options.decimal is not None)
+    try:
+        # A workbook is read either for its formulas or for their saved results.
+        with (
+            path.open("rb") as first,
+            path.open("rb") as second,
+            closing(_open(first, data_only=True)) as results,
+            closing(_open(second, data_only=False)) as formulas,
+        ):
+            name = _choose_sheet(results, options.sheet)
+            sheets = results[name], formulas[name]
+            head = list(islice(_rows(*sheets, style), ROWS_EXAMINED))
+            widest = max((len(cells) for _, cells in head), default=0)
+            layout = sheet_layout([Row(line, _pad(cells, widest)) for line, cells in head], style)
+            rows = (
+                (line, _pad(cells, len(layout.names)))
+                for line, cells in _rows(*sheets, style)
+                if line > layout.lines_before_data
+            )
+            size = path.stat().st_size
+            yield from read_grid(rows, layout, lambda: first.tell() / size)
+    except (BadZipFile, ParseError, KeyError) as error:
+        raise ClearsumError("it is damaged, encrypted or not an xlsx workbook") from error
+
+
+def _open(file: BinaryIO, data_only: bool) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # About styles that openpyxl does not keep.
+        return openpyxl.load_workbook(file, read_only=True, data_only=data_only)
+
+
+def _choose_sheet(book: Any, wanted: str | None) -> str:
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # Some programs save a wrong size, which would cut rows off.
+    filled = [
+        sheet
+        for sheet in book.worksheets
+        if any(cell is not None for row in sheet.iter_rows(values_only=True) for cell in row)
+    ]
+    names = [sheet.title for sheet in filled]
+    visible = [sheet.title for sheet in filled if sheet.sheet_state == "visible"]
+    found = visible if wanted is None else NameMatcher(names).candidates(wanted)
+    if len(found) == 1:
+        return str(found[0])
+    if not names:
+        raise ClearsumError("it is empty")
+    raise ClearsumError(f"choose a sheet with --sheet, from: {', '.join(map(quote, names))}")
+
+
+def _rows(results: Any, formulas: Any, style: NumberStyle) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row that holds anything, with its number."""
+    formulas.reset_dimensions()
+    for line, (cells, sources) in enumerate(zip(results.rows, formulas.rows, strict=True), start=1):
+        for cell, source in zip(cells, sources, strict=True):
+            # A formula that gave "" is saved with the type "str".
+            if source.data_type == "f" and cell.value is None and cell.data_type != "str":
+                raise ClearsumError(
+                    f"the formula in {source.coordinate} has no saved result; open the workbook "
+                    "in a spreadsheet program and save it"
+                )
+        texts = [_spell(cell.value, style) for cell in cells]
+        if "".join(texts).strip():
+            yield line, texts
+
+
+def _spell(value: object, style: NumberStyle) -> str:
+    text = (spell(value) or "").strip()
+    return text.replace(".", style.decimal) if isinstance(value, float) else text
+
+
+def _pad(cells: list[str], width: int) -> list[str]:
+    return cells + [""] * (width - len(cells))

@@ -1,0 +1,144 @@
+"""Write results so that a file is either whole or absent."""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+import pyarrow.parquet as parquet
+from pydantic_core import from_json, to_json
+
+from clearsum.data.numbers import plain_pattern
+from clearsum.data.table import is_text
+from clearsum.errors import ClearsumError
+
+ENDINGS = (".csv", ".parquet", ".jsonl")
+FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
+JSON_ROWS_AT_ONCE = 2000
+
+
+def check_destination(path: Path, *sources: Path) -> None:
+    """Fail before any long work if `path` cannot be written, or would replace an input."""
+    if path.is_dir():
+        raise ClearsumError(f"cannot write {path}: it is a folder")
+    if not path.parent.is_dir():
+        raise ClearsumError(f"cannot write {path}: there is no folder {path.parent}")
+    if not os.access(path.parent, os.W_OK):
+        raise ClearsumError(f"cannot write {path}: permission denied")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
+        raise ClearsumError(f"cannot write {path}: it is also an input")
+    if any(
+        source.is_dir() and path.resolve().is_relative_to(source.resolve()) for source in sources
+    ):
+        raise ClearsumError(f"cannot write {path}: it is inside the folder of inputs")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, and move it to `path` only if the block succeeds."""
+    temporary = path.with_name(f".clearsum-{secrets.token_hex(6)}.partial")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        raise ClearsumError(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_table(table: pa.Table, path: Path) -> None:
+    with table_writer(path) as writer:
+        writer.write(table)
+
+
+@contextmanager
+def table_writer(path: Path) -> Iterator["TableWriter"]:
+    if path.suffix.lower() not in ENDINGS:
+        raise ClearsumError(f"cannot write {path}: the name must end in {' or '.join(ENDINGS)}")
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        writer = TableWriter(file, path.suffix.lower())
+        try:
+            yield writer
+        finally:
+            writer.finish()
+
+
+class TableWriter:
+    """Takes one or more tables of one schema."""
+
+    def __init__(self, file: BinaryIO, ending: str) -> None:
+        self._file, self._ending = _HashedFile(file), ending
+        self._arrow_writer: Any = None
+
+    def write(self, table: pa.Table) -> None:
+        if self._ending == ".jsonl":
+            for batch in table.to_batches(JSON_ROWS_AT_ONCE):
+                self._file.write(b"".join(map(_json_line, batch.to_pylist())))
+            return
+        if self._ending == ".csv":
+            table = _disarm_formulas(table)
+        self._arrow_writer = self._arrow_writer or self._open(table.schema)
+        self._arrow_writer.write_table(table)
+
+    def finish(self) -> str:
+        """Return the file's SHA-256."""
+        writer, self._arrow_writer = self._arrow_writer, None
+        if writer is not None:
+            writer.close()
+        return self._file.hash.hexdigest()
+
+    def _open(self, schema: pa.Schema) -> Any:
+        if self._ending == ".csv":
+            if nested := [each.name for each in schema if pa.types.is_nested(each.type)]:
+                raise ClearsumError(f"CSV cannot hold the nested column {nested[0]!r}")
+            return arrow_csv.CSVWriter(self._file, schema)
+        # Scores hardly compress, and trying costs more than computing them.
+        others = [each.name for each in schema if not pa.types.is_floating(each.type)]
+        return parquet.ParquetWriter(
+            self._file,
+            schema,
+            use_dictionary=others,
+            write_statistics=others,
+            compression=dict.fromkeys(others, "snappy"),
+        )
+
+
+class _HashedFile:
+    closed = False
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.hash = file, hashlib.sha256()
+
+    def write(self, content: bytes) -> int:
+        self.hash.update(content)
+        return self._file.write(content)
+
+
+def _json_line(row: dict[str, Any]) -> bytes:
+    if "flags" in row:
+        row["flags"] = from_json(row["flags"] or "[]")
+    return to_json(row, inf_nan_mode="null", bytes_mode="base64") + b"\n"
+
+
+def _disarm_formulas(table: pa.Table) -> pa.Table:
+    """Put an apostrophe before text that a spreadsheet would run. Signed numbers are left alone."""
+
+    def disarm(text: pa.Array) -> pa.Array:
+        risky = pc.match_substring_regex(text, FORMULA_START)
+        if not pc.any(risky).as_py():
+            return text
+        is_number = pc.match_substring_regex(pc.utf8_trim_whitespace(text), plain_pattern(".,"))
+        return pc.if_else(
+            pc.and_not(risky, is_number), pc.utf8_replace_slice(text, 0, 0, "'"), text
+        )
+
+    columns = [disarm(column) if is_text(column) else column for column in table.columns]
+    return pa.table(columns, names=disarm(pa.array(table.column_names)).to_pylist())

@@ -1,0 +1,47 @@
+"""Compare a file's features and scores with the training data's, by PSI."""
+
+import argparse
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from clearsum_cli.arguments import add_file_options, file_options
+from clearsum_cli.summary import count, printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    parser.add_argument("data", type=Path, metavar="DATA", help="a file or a folder")
+    parser.add_argument("--json", action="store_true", help="print it for programs")
+    add_file_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from clearsum.drift import FEWEST_ROWS, LARGE, MODERATE, measure_drift
+    from clearsum.errors import ClearsumError
+    from clearsum.files.reading import list_files, read_parts
+    from clearsum.model import load
+
+    model = load(arguments.model)
+    baseline = model._file.metadata.baseline
+    totals = baseline.no_counts()
+    for path in list_files(arguments.data):
+        for part in read_parts(path, file_options(arguments)):
+            values = model._encode(part.table)
+            scores = model._explain_values(values, contributions=False).score
+            for total, counts in zip(totals, baseline.count(values, scores), strict=True):
+                total += counts
+    drifts = measure_drift(baseline, model.features, model.labels, totals)
+    if not (rows := drifts[0].rows):
+        raise ClearsumError(f"{arguments.data} has no rows")
+
+    drifts.sort(key=lambda each: (each.of == "feature", -each.psi))
+    if arguments.json:
+        print(json.dumps([asdict(each) | {"verdict": each.verdict} for each in drifts], indent=2))
+        return
+    print(f"{'PSI':>7}  {'Drift':<12}  Of")
+    for each in drifts:
+        print(f"{each.psi:7.3f}  {each.verdict:<12}  {printable(each.title)}")
+    scale = f"Drift is moderate from {MODERATE} and large from {LARGE}."
+    caution = f"A verdict needs {FEWEST_ROWS}, since smaller samples seem to drift by chance."
+    print(f"\n{count(rows, 'row')}. {scale if rows >= FEWEST_ROWS else caution}")
