@@ -10,13 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from clearsum_service.audit.chain import new_id
-from clearsum_service.audit.payload import make_entries
+from clearsum_service.audit.chain import new_ids
+from clearsum_service.audit.payload import Case, make_entries
 from clearsum_service.audit.reader import LogReader, Selection
 from clearsum_service.audit.replay import replay
 from clearsum_service.audit.store import is_url, open_store
 from clearsum_service.audit.writer import ChainWriter
-from clearsum_service.catalogue import Catalogue
 from clearsum_service.decisions import DecisionLog
 from datasets import TARGET, split
 from pages import table, write_section
@@ -27,14 +26,15 @@ WRITERS, BATCH, LOOK_UPS = 2, 2000, 500
 
 def fill(location: str, model, records: list[dict], total: int) -> list[str]:
     """Return some of the ids."""
-    writers = [
-        ChainWriter(open_store(location), {model.id: model._file.content}) for _ in range(WRITERS)
-    ]
-    explanation, some = model.explain(records), []
+    writers = [ChainWriter(open_store(location), {model.id: model._file}) for _ in range(WRITERS)]
+    explanation, names, some = model.explain(records), model._explainer.encoder.names, []
     for first in range(0, total, len(records)):
-        ids = [new_id() for _ in records]
-        references = [f"application-{first + row}" for row in range(len(records))]
-        entries = make_entries(model, explanation, records, ids, references, "127.0.0.1")
+        ids = new_ids(len(records))
+        cases = [
+            Case("127.0.0.1", f"application-{first + row}", [record[each] for each in names], names)
+            for row, record in enumerate(records)
+        ]
+        entries = make_entries(model, explanation, ids, cases)
         writers[first // len(records) % WRITERS].append(entries)
         some += map(str, ids[::100])
     for writer in writers:
@@ -54,11 +54,11 @@ if __name__ == "__main__":
     train, test = split(Path(sys.argv[1]), "heloc")
     with tempfile.TemporaryDirectory() as folder:
         model = train_clearsum(train, Path(folder), max_components=50, penalty=0)
-        catalogue = Catalogue(Path(folder), "cpu")
     ids = fill(location, model, test.drop(columns=TARGET)[:BATCH].to_dict("records"), total)
     size = bytes_on_disk(location) / total
 
-    log, seconds = DecisionLog(location, catalogue), []
+    log, seconds = DecisionLog(location), []
+    log._files[model.id] = model._file  # As in a server that has decided with it.
     for each in np.random.default_rng(0).choice(ids, LOOK_UPS):
         started = time.perf_counter()
         log.find(str(each))

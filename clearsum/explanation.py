@@ -85,6 +85,11 @@ class Explanation:
     def __repr__(self) -> str:
         return f"<Explanation of {len(self)} rows by {len(self.components)} components>"
 
+    def _repr_html_(self) -> str:
+        from clearsum.pages.notebook import show_explanation  # Matplotlib is slow to import.
+
+        return show_explanation(self)
+
     @cached_property
     def prediction(self) -> NDArray[Any]:
         """Each row's label, or its value in the target's units."""
@@ -129,7 +134,7 @@ class Explanation:
     @cached_property
     def flags(self) -> list[list[dict[str, str]]]:
         """For each row, the features that were missing, special, unseen or out of range."""
-        return [self._describe(row) for row in self._explainer.encoder.flags(self._values).tolist()]
+        return [self._describe(row) if any(row) else [] for row in self._flag_kinds]
 
     def to_arrow(self, contributions: bool = True, reasons: bool = False) -> pa.Table:
         """Return the columns that `clearsum score` writes."""
@@ -154,6 +159,11 @@ class Explanation:
             columns += self._reasons_as_text()
         columns.append(("flags", self._flags_as_text()))
         return pa.table([array for _, array in columns], names=[name for name, _ in columns])
+
+    @cached_property
+    def _flag_kinds(self) -> list[list[int]]:
+        kinds: list[list[int]] = self._explainer.encoder.flags(self._values).tolist()
+        return kinds
 
     @cached_property
     def _reasons(self) -> Reasons:

@@ -42,6 +42,11 @@ class Model:
         metadata = self._file.metadata
         return f"<Model {self.name!r}: {metadata.task}, {len(metadata.components)} components>"
 
+    def _repr_html_(self) -> str:
+        from clearsum.pages.notebook import show_model  # Matplotlib is slow to import.
+
+        return show_model(self)
+
     def predict(self, data: Any) -> NDArray[Any]:
         """Return each row's label, or its value in the target's units."""
         return self._explain_values(self._encode(data), contributions=False).prediction

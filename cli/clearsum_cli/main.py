@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import Any
 
 from clearsum.errors import ClearsumError, quote, suggest
-from clearsum_cli import audit, demo, drift, inspect, score, serve, train, verify
+from clearsum_cli import audit, demo, drift, inspect, report, score, serve, tables, train, verify
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -21,6 +21,8 @@ COMMANDS = {
     "serve": serve,
     "inspect": inspect,
     "verify": verify,
+    "report": report,
+    "tables": tables,
     "drift": drift,
     "audit": audit,
 }

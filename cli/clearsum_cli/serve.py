@@ -11,10 +11,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1")
     parser.add_argument("--port", type=positive_integer, default=3000, help="default: 3000")
     parser.add_argument(
-        "--workers", type=positive_integer, default=1, metavar="N", help="processes (default: 1)"
+        "--workers", type=positive_integer, metavar="N", help="processes (default: 1)"
     )
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
+    parser.add_argument("--device", choices=["cpu", "cuda"], help="default: cpu")
     add_audit_option(parser, ", or off")
+    parser.add_argument(
+        "--jobs", type=Path, metavar="FOLDER", help="for batch jobs (default: jobs)"
+    )
+    parser.add_argument("--keys", type=Path, metavar="FILE.toml", help="require these API keys")
+    parser.add_argument(
+        "--allow-no-keys",
+        action="store_true",
+        default=None,
+        help="answer other machines though no keys are set",
+    )
+    parser.epilog = "Limits are set by CLEARSUM_* variables; see docs/operations.md."
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -22,10 +33,5 @@ def run(arguments: argparse.Namespace) -> None:
     from clearsum_service.launch import serve
     from clearsum_service.settings import Settings
 
-    settings = Settings(
-        models=arguments.models,
-        device=arguments.device,
-        workers=arguments.workers,
-        audit=arguments.audit,
-    )
-    serve(settings, arguments.host, arguments.port)
+    flags = {name: getattr(arguments, name, None) for name in Settings.model_fields}
+    serve(Settings.from_environment(**flags), arguments.host, arguments.port)

@@ -7,33 +7,24 @@ import bentoml
 from bentoml._internal.utils.analytics.usage_stats import do_not_track
 from starlette.types import ASGIApp
 
-from .catalogue import Catalogue
-from .decisions import DecisionLog, check_log
-from .predictions import Predictor
-from .routes import Api
 from .schemas import PredictReply, PredictRequest
 from .settings import Settings
+from .web.api import Api
+from .web.predict import answer
+from .worker import Worker, check_start_up
 
 # `bentoml serve` reads the opt-out, and remembers it, before it imports this package.
 do_not_track.cache_clear()
 
 
 @cache
-def _catalogue() -> Catalogue:
-    settings = Settings.from_environment()
-    return Catalogue(settings.models, settings.device)
-
-
-@cache
-def _predictor() -> Predictor:
-    settings = Settings.from_environment()
-    log = DecisionLog(settings.audit, _catalogue()) if settings.keeps_log else None
-    return Predictor(_catalogue(), log)
+def _worker() -> Worker:
+    return Worker(Settings.from_environment())
 
 
 class _ServiceWithRoutes(bentoml.Service[Any]):
     def to_asgi(self, is_main: bool = True) -> ASGIApp:
-        return Api(_predictor(), super().to_asgi(is_main))
+        return Api(_worker(), super().to_asgi(is_main))
 
 
 @bentoml.service(
@@ -51,13 +42,19 @@ class Clearsum:
     @bentoml.on_deployment
     @staticmethod
     def check_settings() -> None:
-        """A worker that cannot start would leave the port open and never answer."""
-        _catalogue()
-        if (settings := Settings.from_environment()).keeps_log:
-            check_log(settings.audit)
+        check_start_up(Settings.from_environment())
 
+    @bentoml.on_startup
+    async def start(self) -> None:
+        _worker().start()
+
+    @bentoml.on_shutdown
+    async def stop(self) -> None:
+        await _worker().stop()
+
+    # BentoML's clients learn the route from this method. Over HTTP, `Api` answers it first.
     @bentoml.api(input_spec=PredictRequest, output_spec=PredictReply)
-    async def predict(self, **fields: Any) -> dict[str, Any]:
+    async def predict(self, **fields: Any) -> PredictReply:
         """Score records, with each score's breakdown and reasons."""
-        predictor = _predictor()
-        return await predictor.deliver(predictor.decide(PredictRequest(**fields), caller=None))
+        body = await answer(_worker(), PredictRequest(**fields), caller=None)
+        return PredictReply.model_validate_json(body)

@@ -1,21 +1,23 @@
 """The running server's side of the decision log."""
 
 import asyncio
-import atexit
+import time
 import uuid
 from collections.abc import Sequence
+from functools import cache
 from http import HTTPStatus
 from typing import Any
+from weakref import WeakValueDictionary
 
 from clearsum.format.model_file import ModelFile
 
+from . import metrics
 from .audit.chain import Entry
 from .audit.database import LogError
 from .audit.describe import describe
 from .audit.reader import LogReader, Selection
 from .audit.store import open_store
 from .audit.writer import ChainWriter, GroupCommitter
-from .catalogue import Catalogue
 from .failures import Failure
 
 COMMIT_SECONDS = 20
@@ -29,12 +31,11 @@ def check_log(location: str) -> None:
 
 
 class DecisionLog:
-    def __init__(self, location: str, catalogue: Catalogue) -> None:
+    def __init__(self, location: str) -> None:
         self._store = open_store(location)
-        self._files = {model.id: model._file for model in catalogue.models.values()}
-        contents = {model: file.content for model, file in self._files.items()}
-        self._committer = GroupCommitter(ChainWriter(self._store, contents))
-        atexit.register(self.close)
+        # A file stays here for as long as the server offers its model, or a request uses it.
+        self._files: WeakValueDictionary[str, ModelFile] = WeakValueDictionary()
+        self._committer = GroupCommitter(ChainWriter(self._store, self._files))
 
     def close(self) -> None:
         self._committer.close()
@@ -43,19 +44,26 @@ class DecisionLog:
         if not self._committer.is_healthy:
             raise _unavailable()
 
-    async def record(self, entries: Sequence[Entry]) -> None:
-        """Return once the entries are durable."""
-        self.check_health()
+    async def record(self, file: ModelFile, entries: Sequence[Entry]) -> None:
+        """Return once the entries, and the model that decided them, are durable."""
+        self._files[file.id] = file
+        started, outcome = time.perf_counter(), "failed"
         try:
+            self.check_health()
             async with asyncio.timeout(COMMIT_SECONDS):
                 await asyncio.wrap_future(self._committer.submit(entries))
+            outcome = "written"
+            metrics.LOG_LATENCY.observe(time.perf_counter() - started)
         except TimeoutError:
             self._committer.is_healthy = False  # Until the commit that hangs comes through.
             raise _unavailable() from None
         except LogError:
             raise _unavailable() from None
+        finally:
+            metrics.LOG_RECORDS.labels(outcome).inc(len(entries))
 
-    def find(self, text: str) -> dict[str, Any]:
+    def find(self, text: str) -> tuple[dict[str, Any], ModelFile]:
+        """Return a decision, and the model that made it."""
         unknown = Failure(HTTPStatus.NOT_FOUND, "unknown_decision", "there is no such decision")
         try:
             selection = Selection(id=uuid.UUID(text))
@@ -64,20 +72,21 @@ class DecisionLog:
         try:
             with LogReader(self._store) as reader:
 
+                @cache
                 def model_file(model: str) -> ModelFile:
                     return self._files.get(model) or reader.model_file(model)
 
                 found = [describe(each, model_file) for each in reader.decisions(selection)]
+                if not found:
+                    raise unknown
+                if found[0].get("purged"):
+                    raise Failure(HTTPStatus.GONE, "decision_purged", "the decision was purged")
+                return found[0], model_file(found[0]["model"]["id"])
         except LogError:
             message = (
                 "the decision cannot be read from the log; clearsum audit show gives the cause"
             )
             raise Failure(HTTPStatus.SERVICE_UNAVAILABLE, "log_unavailable", message) from None
-        if not found:
-            raise unknown
-        if found[0].get("purged"):
-            raise Failure(HTTPStatus.GONE, "decision_purged", "the decision was purged")
-        return found[0]
 
 
 def _unavailable() -> Failure:

@@ -27,6 +27,16 @@ class Failure(Exception):
         return {"error": {"code": self.code, "message": self.message, "details": details}}
 
 
+def invalid_request(name: str | None, problem: str) -> Failure:
+    return _invalid("invalid_request", [_detail(None, name, problem)])
+
+
+def check_record_count(count: int, most: int) -> None:
+    if count > most:
+        message = f"a request may hold {most:,} records; send fewer at a time, or use /jobs"
+        raise Failure(HTTPStatus.UNPROCESSABLE_ENTITY, "too_many_records", message)
+
+
 def as_failure(error: Exception) -> Failure:
     if isinstance(error, Failure):
         return error
@@ -50,7 +60,9 @@ def _detail(record: int | None, name: str | None, problem: str) -> dict[str, Any
 
 def _locate(path: tuple[int | str, ...], problem: str) -> dict[str, Any]:
     record = next((step for step in path if isinstance(step, int)), None)
-    return _detail(record, str(path[0]) if path else None, problem)
+    if path[:1] in (("records",), ("references",)):
+        return _detail(record, str(path[0]), problem)
+    return _detail(None, ".".join(map(str, path)) or None, problem)
 
 
 def _invalid(code: str, details: list[dict[str, Any]]) -> Failure:

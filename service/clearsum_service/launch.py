@@ -4,26 +4,27 @@ import contextlib
 import os
 import socket
 import tempfile
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, cast
 
 from clearsum.errors import ClearsumError
 
 from .audit.store import is_url
-from .catalogue import Catalogue
-from .decisions import check_log
 from .settings import Settings
+from .worker import check_start_up
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
     """Serve until interrupted."""
-    Catalogue(settings.models, settings.device)
     address = _bindable_address(host, port)
-    settings = settings.model_copy(update={"models": settings.models.absolute()})
-    if settings.keeps_log:
-        check_log(settings.audit)
-        if not is_url(settings.audit):
-            settings = settings.model_copy(update={"audit": str(Path(settings.audit).absolute())})
+    if not (ip_address(address).is_loopback or settings.keys or settings.allow_no_keys):
+        raise ClearsumError(
+            f"other machines could reach {host}, so pass --keys FILE, or --allow-no-keys if "
+            "something else guards the port"
+        )
+    settings = _with_absolute_paths(settings)
+    check_start_up(settings)
     # Servers that share a BentoML home reset each other's counters. An empty working folder also
     # keeps the user's own modules off the workers' import path.
     with tempfile.TemporaryDirectory(prefix="clearsum-") as home, contextlib.chdir(home):
@@ -31,6 +32,15 @@ def serve(settings: Settings, host: str, port: int) -> None:
         from .app import Clearsum  # BentoML reads its environment on import.
 
         cast(Any, Clearsum).serve_http(host=address, port=port)
+
+
+def _with_absolute_paths(settings: Settings) -> Settings:
+    paths: dict[str, Any] = {
+        name: each.absolute() for name, each in settings if isinstance(each, Path)
+    }
+    if settings.keeps_log and not is_url(settings.audit):
+        paths["audit"] = str(Path(settings.audit).absolute())
+    return settings.model_copy(update=paths)
 
 
 def _bindable_address(host: str, port: int) -> str:

@@ -1,28 +1,56 @@
-"""Prometheus metrics. Labels hold route patterns and model names, never what a caller sent."""
+"""Prometheus metrics. Labels hold routes and names from model files, never what a caller sent.
+
+Workers share their values through files in a folder that BentoML makes.
+"""
 
 import os
+from pathlib import Path
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
+import psutil
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, multiprocess
+from prometheus_client.metrics_core import Metric
 
-_REGISTRY = CollectorRegistry()
+SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+WINDOW_NAME = "clearsum_window_rows"
 
-REQUESTS = Counter(
-    "clearsum_requests_total", "Requests answered", ["route", "status"], registry=_REGISTRY
-)
+REQUESTS = Counter("clearsum_requests", "Requests answered", ["route", "status"], registry=None)
+ERRORS = Counter("clearsum_errors", "Errors, by the code in the reply", ["code"], registry=None)
 LATENCY = Histogram(
     "clearsum_request_duration_seconds",
     "Time to answer a request",
     ["route"],
-    buckets=(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5),
-    registry=_REGISTRY,
+    buckets=SECONDS,
+    registry=None,
 )
-PREDICTIONS = Counter("clearsum_predictions_total", "Records scored", ["model"], registry=_REGISTRY)
+LOG_RECORDS = Counter(
+    "clearsum_log_records", "Decisions sent to the log, by outcome", ["outcome"], registry=None
+)
+LOG_LATENCY = Histogram(
+    "clearsum_log_duration_seconds",
+    "Time until a batch of decisions is durable",
+    buckets=SECONDS,
+    registry=None,
+)
+PREDICTIONS = Counter("clearsum_predictions", "Records scored", ["model"], registry=None)
+FLAGS = Counter(
+    "clearsum_flags",
+    "Values that were missing, special, unseen or out of range",
+    ["model", "feature", "kind"],
+    registry=None,
+)
+JOBS = Counter("clearsum_jobs", "Batch jobs that have ended", ["status"], registry=None)
+# Never shown: drift is computed from its sum over the workers.
+WINDOW = Gauge(
+    WINDOW_NAME,
+    "Recent rows in each bin",
+    ["model", "id", "series", "bin"],
+    multiprocess_mode="livesum",
+    registry=None,
+)
 
 
-def render() -> bytes:
-    """Under `bentoml serve`, workers share their counts through files."""
-    if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
-        return generate_latest(_REGISTRY)
-    of_all_workers = CollectorRegistry()
-    multiprocess.MultiProcessCollector(of_all_workers)
-    return generate_latest(of_all_workers)
+def collect_from_all_workers() -> list[Metric]:
+    for path in Path(os.environ["PROMETHEUS_MULTIPROC_DIR"]).glob("gauge_live*.db"):
+        if not psutil.pid_exists(process := int(path.stem.rpartition("_")[2])):
+            multiprocess.mark_process_dead(process)
+    return list(multiprocess.MultiProcessCollector(CollectorRegistry()).collect())

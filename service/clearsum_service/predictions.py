@@ -1,101 +1,120 @@
-"""Answer a prediction request, whichever way it arrived."""
+"""Turn records into logged decisions, whichever route they came by.
 
-import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass
-from http import HTTPStatus
-from itertools import repeat
+Requests that arrive in one turn of the event loop share a batch, so none waits on a timer. A large
+request goes a slice at a time, and others take their turn in between.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from clearsum.arrays import Floats
+from clearsum.errors import InputError
 from clearsum.explanation import Explanation
 from clearsum.model import Model
 
-from . import metrics
-from .audit.chain import Entry, new_id
-from .audit.payload import make_entries
-from .catalogue import Catalogue
+from .audit.chain import new_ids
+from .audit.payload import Case, make_entries
 from .decisions import DecisionLog
-from .failures import Failure
-from .schemas import PredictRequest
+from .failures import invalid_request
+from .monitor import Monitor
+from .results import spell_results
+
+# A slice holds about this many contributions: some milliseconds of work.
+SLICE_TERMS, FEWEST_SLICE_ROWS, MOST_SLICE_ROWS = 5000, 16, 200
+
+Record = Mapping[str, Any]
+Reference = str | int
 
 
-def identify(model: Model) -> dict[str, str]:
-    return {"name": model.name, "id": model.id, "link": model.link}
+class Decisions:
+    """A batch that has been scored."""
+
+    def __init__(self, explanation: Explanation, cases: list[Case]) -> None:
+        self.explanation, self.cases, self.ids = explanation, cases, new_ids(len(cases))
+
+    @cached_property
+    def explained(self) -> list[dict[str, Any]]:
+        return spell_results(self.explanation, self.ids, self.cases, explain=True)
+
+    @cached_property
+    def brief(self) -> list[dict[str, Any]]:
+        return spell_results(self.explanation, self.ids, self.cases, explain=False)
 
 
 @dataclass(frozen=True)
-class Undelivered:
-    """A reply that may leave only through `Predictor.deliver`."""
+class _OpenBatch:
+    values: list[Floats]
+    cases: list[Case]
+    decided: asyncio.Task[Decisions]
 
-    reply: dict[str, Any]
-    entries: list[Entry]
 
-
-@dataclass(frozen=True)
 class Predictor:
-    catalogue: Catalogue
-    log: DecisionLog | None
+    def __init__(self, log: DecisionLog | None, monitor: Monitor) -> None:
+        self._log, self._monitor = log, monitor
+        self._open: dict[Model, _OpenBatch] = {}
 
-    def decide(self, request: PredictRequest, caller: str | None) -> Undelivered:
-        model = self.catalogue.find(request.model)
-        count = len(request.records)
-        if request.references is not None and len(request.references) != count:
-            message = f"there are {len(request.references)} references for {count} records"
-            raise Failure(HTTPStatus.UNPROCESSABLE_ENTITY, "invalid_request", message)
-        explanation = model.explain(request.records)
-        ids = [new_id() for _ in range(count)]
-        reply = {"model": identify(model), "results": _results(explanation, request, ids)}
-        if self.log is None:
-            return Undelivered(reply, [])
-        references: Sequence[str | int | None] = request.references or [*repeat(None, count)]
-        return Undelivered(
-            reply, make_entries(model, explanation, request.records, ids, references, caller)
-        )
+    async def predict(
+        self,
+        model: Model,
+        records: Sequence[Record],
+        references: Sequence[Reference] | None,
+        caller: str | None,
+    ) -> AsyncIterator[tuple[Decisions, slice]]:
+        """Yield the records' rows of each batch, once logged. One bad record stops them all."""
+        if references is not None and len(references) != len(records):
+            problem = f"there are {len(references)} references for {len(records)} records"
+            raise invalid_request("references", problem)
+        metadata = model._file.metadata
+        size = SLICE_TERMS // (len(metadata.components) * metadata.outputs)
+        size = min(max(size, FEWEST_SLICE_ROWS), MOST_SLICE_ROWS)
 
-    async def deliver(self, decided: Undelivered) -> dict[str, Any]:
-        if self.log is not None:
-            await self.log.record(decided.entries)
-        reply = decided.reply
-        metrics.PREDICTIONS.labels(reply["model"]["name"]).inc(len(reply["results"]))
-        return reply
+        slices = []
+        for first in range(0, len(records), size):
+            if first:
+                await asyncio.sleep(0)
+            rows = range(first, min(first + size, len(records)))
+            slices.append(_encode(model, rows, records, references, caller))
+        for values, cases in slices:
+            batch = self._open.get(model) or self._open_batch(model)
+            place = slice(len(batch.cases), len(batch.cases) + len(cases))
+            batch.values.append(values)
+            batch.cases.extend(cases)
+            yield await batch.decided, place
 
+    def _open_batch(self, model: Model) -> _OpenBatch:
+        batch = self._open[model] = _OpenBatch([], [], asyncio.create_task(self._decide(model)))
+        return batch
 
-def _results(
-    explanation: Explanation, request: PredictRequest, ids: list[uuid.UUID]
-) -> list[dict[str, Any]]:
-    """Return each `Result` as plain data, which is far cheaper to build than the models."""
-
-    def by_name(names: Sequence[str], numbers: NDArray[Any]) -> list[dict[str, Any]]:
-        return [dict(zip(names, _by_row(explanation, row), strict=True)) for row in numbers]
-
-    fields: dict[str, Sequence[Any]] = {"decision_id": list(map(str, ids))}
-    if request.references is not None:
-        fields["reference"] = request.references
-    fields["prediction"] = explanation.prediction.tolist()
-    if explanation.probability is not None:
-        fields["probability"] = _by_row(explanation, explanation.probability)
-    fields["score"] = _by_row(explanation, explanation.score)
-    if (points := explanation.points) is not None:
-        fields["points"] = points.total.tolist()
-    if request.explain:
-        fields["intercept"] = _by_row(explanation, np.array([explanation.intercept])) * len(ids)
-        fields["contributions"] = by_name(explanation.components, explanation.contributions)
-        if points is not None:
-            fields["base_points"] = [points.base] * len(ids)
-            fields["component_points"] = by_name(explanation.components, points.contributions)
-        fields["attributions"] = by_name(explanation.features, explanation.attributions)
-    fields["reasons"] = explanation.reasons
-    fields["flags"] = explanation.flags
-    return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
+    async def _decide(self, model: Model) -> Decisions:
+        batch = self._open.pop(model)
+        decisions = Decisions(model._explain_values(np.concatenate(batch.values)), batch.cases)
+        if self._log is not None:
+            entries = make_entries(model, decisions.explanation, decisions.ids, batch.cases)
+            await self._log.record(model._file, entries)
+        self._monitor.observe(model, decisions.explanation)
+        return decisions
 
 
-def _by_row(explanation: Explanation, numbers: NDArray[Any]) -> list[Any]:
-    """List an array along its first axis; a second axis becomes an object keyed by label."""
-    rows: list[Any] = numbers.tolist()
-    if numbers.ndim == 1:
-        return rows
-    labels = [str(label) for label in explanation.labels]
-    return [dict(zip(labels, row, strict=True)) for row in rows]
+def _encode(
+    model: Model,
+    rows: range,
+    records: Sequence[Record],
+    references: Sequence[Reference] | None,
+    caller: str | None,
+) -> tuple[Floats, list[Case]]:
+    encoder, cases = model._explainer.encoder, []
+    for row in rows:
+        record, fields = records[row], encoder.fields(records[row])
+        cells = [record[each] if isinstance(each, str) else each for each in fields]
+        cases.append(Case(caller, references[row] if references else None, cells, fields))
+    try:
+        return encoder.encode_cells([case.received for case in cases]), cases
+    except InputError as error:
+        raise InputError(
+            [replace(each, row=rows[each.row or 0]) for each in error.problems]
+        ) from None

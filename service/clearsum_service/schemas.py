@@ -6,8 +6,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from clearsum.format.metadata import Label
 
-MOST_RECORDS = 10_000
-
 # For a multiclass model, each number is an object keyed by label.
 Number = float | dict[str, float]
 
@@ -17,7 +15,6 @@ class PredictRequest(BaseModel):
 
     records: list[dict[str, Any]] = Field(
         min_length=1,
-        max_length=MOST_RECORDS,
         description="One object for each case, keyed by feature. null means missing.",
     )
     model: str | None = Field(None, description="Needed when several models are served")
@@ -47,7 +44,10 @@ class Result(BaseModel):
     reference: str | int | None = None
     prediction: Label
     probability: Number | None = None
-    score: Number = Field(description="Intercept plus contributions, before the inverse link")
+    score: Number = Field(
+        description="Intercept, offset and contributions, before the inverse link"
+    )
+    offset: float | None = Field(None, description="For a model with an exposure or offset")
     intercept: Number | None = None
     contributions: dict[str, Number] | None = None
     points: int | None = Field(None, description="For a model with a scorecard")
@@ -61,3 +61,23 @@ class Result(BaseModel):
 class PredictReply(BaseModel):
     model: ModelIdentity
     results: list[Result]
+
+
+class ModelList(BaseModel):
+    models: list[ModelIdentity]
+
+
+class ErrorDetail(BaseModel):
+    record: int | None = Field(description="Counted from 0")
+    field: str | None
+    problem: str
+
+
+class Error(BaseModel):
+    code: str = Field(description="For programs; it does not change")
+    message: str
+    details: list[ErrorDetail]
+
+
+class ErrorReply(BaseModel):
+    error: Error

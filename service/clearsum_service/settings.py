@@ -1,9 +1,10 @@
-"""Settings reach BentoML's worker processes through environment variables."""
+"""Settings, which reach BentoML's workers as variables. docs/operations.md lists them."""
 
 import os
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from clearsum.errors import ClearsumError
 from clearsum.session import Device
@@ -12,19 +13,36 @@ PREFIX = "CLEARSUM_"
 
 
 class Settings(BaseModel):
-    models: Path = Field(Path("exported_models"), description="A model file, or a folder of them")
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    models: Path = Path("exported_models")
     device: Device = "cpu"
-    workers: int = Field(1, ge=1)
-    audit: str = Field("audit", min_length=1, description="A folder, a PostgreSQL URL, or off")
+    workers: int = Field(default=1, ge=1)
+    audit: str = Field(default="audit", min_length=1)
+    jobs: Path = Path("jobs")
+    keys: Path | None = None
+    allow_no_keys: bool = False
+
+    max_body_bytes: int = Field(default=16 * 2**20, ge=1)
+    max_records: int = Field(default=10_000, ge=1)
+    max_nesting: int = Field(default=16, ge=5, le=128)
+    max_in_flight: int = Field(default=256, ge=1)
+    max_queued_jobs: int = Field(default=16, ge=0)
+    max_upload_bytes: int = Field(default=2**30, ge=1)
+    max_pause_seconds: float = Field(default=30, gt=0)
+    job_hours: float = Field(default=24, gt=0, le=1e6)
+    drift_minutes: float = Field(default=60, gt=0)
 
     @property
     def keeps_log(self) -> bool:
         return self.audit != "off"
 
     @classmethod
-    def from_environment(cls) -> "Settings":
+    def from_environment(cls, **overrides: Any) -> "Settings":
+        """An override of None, like an empty variable, counts as not given."""
         names = {name: PREFIX + name.upper() for name in cls.model_fields}
-        given = {name: os.environ[key] for name, key in names.items() if key in os.environ}
+        given = {name: os.environ[key] for name, key in names.items() if os.environ.get(key)}
+        given |= {name: value for name, value in overrides.items() if value is not None}
         try:
             return cls.model_validate(given)
         except ValidationError as error:
@@ -32,4 +50,4 @@ class Settings(BaseModel):
             raise ClearsumError(f"{names[str(first['loc'][0])]}: {first['msg']}") from None
 
     def to_environment(self) -> dict[str, str]:
-        return {PREFIX + name.upper(): str(value) for name, value in self}
+        return {PREFIX + name.upper(): "" if value is None else str(value) for name, value in self}

@@ -12,14 +12,14 @@ import numpy as np
 import pytest
 
 from clearsum_service.audit import payload, reader, replay
-from clearsum_service.audit.chain import Entry, new_id
+from clearsum_service.audit.chain import Entry
 from clearsum_service.audit.database import SCHEMA_VERSION
 from clearsum_service.audit.store import is_url, open_store
 from clearsum_service.audit.writer import ChainWriter, GroupCommitter
-from clearsum_service.catalogue import Catalogue
-from clearsum_service.decisions import DecisionLog
-from clearsum_service.predictions import Predictor
 from clearsum_service.schemas import PredictRequest
+from clearsum_service.settings import Settings
+from clearsum_service.web.predict import answer
+from clearsum_service.worker import Worker
 from support import ROOT, as_records, free_port
 
 
@@ -28,15 +28,14 @@ def decide(location, model_folder, monkeypatch):
     """Answer requests as a server's worker does."""
     monkeypatch.setattr(reader, "PAGE_RECORDS", 4)
     monkeypatch.setattr(replay, "RECORDS_AT_ONCE", 8)
-    catalogue = Catalogue(model_folder, "cpu")
-    predictor = Predictor(catalogue, DecisionLog(location, catalogue))
+    worker = Worker(Settings(models=model_folder, audit=location))
 
     def run(records, model="binary", **fields):
-        decided = predictor.decide(PredictRequest(records=records, model=model, **fields), "tester")
-        return asyncio.run(predictor.deliver(decided))["results"]
+        request = PredictRequest(records=records, model=model, **fields)
+        return json.loads(asyncio.run(answer(worker, request, "tester")))["results"]
 
     yield run
-    predictor.log.close()
+    worker.log.close()
 
 
 @pytest.fixture
@@ -247,9 +246,9 @@ def test_requests_that_arrive_during_a_commit_share_the_next(location):
             super().append(entries)
 
     committer = GroupCommitter(Held(open_store(location), {}))
-    futures = [committer.submit([Entry(new_id().bytes, "model", None, b"")])]
+    futures = [committer.submit([Entry(uuid.uuid4().bytes, "model", None, b"")])]
     is_writing.wait()
-    futures += [committer.submit([Entry(new_id().bytes, "model", None, b"")]) for _ in range(5)]
+    futures += [committer.submit([Entry(uuid.uuid4().bytes, "model", None, b"")]) for _ in range(5)]
     assert not any(each.done() for each in futures)
     may_finish.set()
     assert [each.result(30) for each in futures] == [None] * 6
@@ -261,7 +260,7 @@ def test_each_writer_has_a_file_and_restarts_reuse_them(tmp_path):
     for _ in range(2):
         writers = [ChainWriter(open_store(str(tmp_path)), {}) for _ in range(2)]
         for writer in writers:
-            writer.append([Entry(new_id().bytes, "model", None, b"")])
+            writer.append([Entry(uuid.uuid4().bytes, "model", None, b"")])
         for writer in writers:
             writer.close()
     with reader.LogReader(open_store(str(tmp_path))) as log:

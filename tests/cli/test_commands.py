@@ -158,7 +158,9 @@ def test_lines_of_separators_are_counted_aloud(cli, frame, tmp_path, model_folde
 
 def test_flags_add_to_the_configs_constraints(cli, monkeypatch, tmp_path):
     given = {}
-    monkeypatch.setattr(train, "train_file", lambda data, out, values: given.update(values))
+    monkeypatch.setattr(
+        train, "train_file", lambda data, out, values, dry_run: given.update(values)
+    )
     (tmp_path / "c.yaml").write_text("increasing: [a, b]")
     cli(
         "train",

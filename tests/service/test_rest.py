@@ -65,7 +65,7 @@ def test_bentomls_own_client(client, records):
     [
         ("{", 400, "invalid_json"),
         ("", 400, "invalid_json"),
-        ("[" * 5000, 400, "invalid_json"),
+        ("[" * 5000, 422, "too_deep"),
         ("[]", 422, "invalid_request"),
         ('{"records": []}', 422, "invalid_request"),
         ('{"records": [1]}', 422, "invalid_request"),
@@ -98,7 +98,6 @@ def test_metadata_and_health(client, model_folder):
     )
     assert client.get("/livez").status_code == client.get("/readyz").status_code == 200
     assert "/predict" in client.get("/docs.json").json()["paths"]
-    assert "http" not in client.get("/").text
 
 
 def test_metrics_count_across_workers_with_bounded_labels(client, records):

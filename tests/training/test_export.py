@@ -19,7 +19,7 @@ def test_a_graph_that_differs_from_the_trainer_never_replaces_a_model(tmp_path, 
     wrong[1][-1] += 1e-9  # The slot for missing values.
     build = model_file.build_graph
     monkeypatch.setattr(
-        model_file, "build_graph", lambda _, link: build(replace(model, tables=wrong), link)
+        model_file, "build_graph", lambda _, *rest: build(replace(model, tables=wrong), *rest)
     )
     with pytest.raises(ExportError, match="in 'x1'"):
         export(TrainedModel(model, metadata_for(model)), path)

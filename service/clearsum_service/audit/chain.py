@@ -5,6 +5,7 @@ import secrets
 import struct
 import time
 import uuid
+from collections.abc import Sequence
 from typing import NamedTuple
 
 FIRST_LINK = bytes(32)
@@ -60,8 +61,10 @@ def digest_of(payload: bytes) -> bytes:
     return hashlib.sha256(payload).digest()
 
 
-def salted(body: bytes) -> bytes:
-    return secrets.token_bytes(SALT_BYTES) + body
+def salted(bodies: Sequence[bytes]) -> list[bytes]:
+    return [
+        salt + body for salt, body in zip(_random(len(bodies), SALT_BYTES), bodies, strict=True)
+    ]
 
 
 def reference_key(reference: str | int | None) -> bytes | None:
@@ -69,8 +72,15 @@ def reference_key(reference: str | int | None) -> bytes | None:
     return None if reference is None else digest_of(str(reference).encode(errors="replace"))[:16]
 
 
-def new_id() -> uuid.UUID:
-    """Return a version 7 UUID. These rise with time, which keeps the index compact."""
-    milliseconds = time.time_ns() // 1_000_000
-    random = secrets.randbits(12) << 64 | secrets.randbits(62)
-    return uuid.UUID(int=milliseconds << 80 | 7 << 76 | 2 << 62 | random)
+def new_ids(count: int) -> list[uuid.UUID]:
+    """Return version 7 UUIDs. These rise with time, which keeps the index compact."""
+    fixed = time.time_ns() // 1_000_000 << 80 | 7 << 76 | 2 << 62
+    random_bits = (2**12 - 1) << 64 | (2**62 - 1)
+    return [
+        uuid.UUID(int=fixed | int.from_bytes(each) & random_bits) for each in _random(count, 10)
+    ]
+
+
+def _random(count: int, size: int) -> list[bytes]:
+    drawn = secrets.token_bytes(count * size)  # One system call for a whole batch.
+    return [drawn[first : first + size] for first in range(0, len(drawn), size)]

@@ -1,6 +1,5 @@
 """Spell a stored decision out, with the names from its model."""
 
-import math
 import uuid
 from collections.abc import Callable
 from typing import Any
@@ -8,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from clearsum.encoding import FLAG_KINDS
-from clearsum.features import UNSEEN_CODE, CategoricalFeature, Feature
 from clearsum.format.model_file import ModelFile
+from clearsum.slots import spell_value
 
 from .chain import Record, digest_of
 from .database import LogError
@@ -36,7 +35,7 @@ def describe(record: Record, model_file: Callable[[str], ModelFile]) -> dict[str
     names = [feature.name for feature in metadata.features]
     inputs = [*names, metadata.offset.name] if metadata.offset else names
     interpreted = numbers[: len(inputs)].tolist()
-    interpreted[: len(names)] = map(_spell, metadata.features, interpreted)
+    interpreted[: len(names)] = map(spell_value, metadata.features, interpreted)
     score, *contributions = numbers[len(inputs) :].reshape(-1, metadata.outputs).tolist()
 
     def by_class(outputs: list[float]) -> Any:
@@ -81,11 +80,3 @@ def describe(record: Record, model_file: Callable[[str], ModelFile]) -> dict[str
             dict(zip(("feature", "text", "impact"), each, strict=True)) for each in details.reasons
         ],
     }
-
-
-def _spell(feature: Feature, value: float) -> float | str | None:
-    if math.isnan(value):
-        return None
-    if not isinstance(feature, CategoricalFeature):
-        return value
-    return "(unseen)" if value == UNSEEN_CODE else [*feature.levels, "(rare)"][int(value)]

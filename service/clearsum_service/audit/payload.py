@@ -5,7 +5,7 @@ Names of features and components are in the model file, so the payload goes by p
 
 import struct
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -28,6 +28,15 @@ class Software(NamedTuple):
     clearsum: str
     onnxruntime: str
     provider: str
+
+
+class Case(NamedTuple):
+    """A record as it arrived: the cell for each of the model's inputs, and its field's name."""
+
+    caller: str | None
+    reference: str | int | None
+    received: list[Any]
+    fields: Sequence[object]
 
 
 class Details(NamedTuple):
@@ -61,29 +70,21 @@ def numbers_of(explanation: Explanation) -> Floats:
 
 
 def make_entries(
-    model: Model,
-    explanation: Explanation,
-    records: Sequence[Mapping[str, Any]],
-    ids: Sequence[uuid.UUID],
-    references: Sequence[str | int | None],
-    caller: str | None,
+    model: Model, explanation: Explanation, ids: Sequence[uuid.UUID], cases: Sequence[Case]
 ) -> list[Entry]:
-    encoder, numbers = model._explainer.encoder, numbers_of(explanation)
-    flags, predictions = (
-        encoder.flags(explanation._values).tolist(),
-        explanation.prediction.tolist(),
-    )
+    names, numbers = model._explainer.encoder.names, numbers_of(explanation)
+    flags, predictions = explanation._flag_kinds, explanation.prediction.tolist()
     probability, points = explanation.probability, explanation.points
-    entries = []
-    for row, record in enumerate(records):
-        fields = dict(zip(encoder.names, map(str, encoder.fields(record)), strict=True))
+    bodies = []
+    for row, case in enumerate(cases):
+        respelled = () if case.fields is names else zip(names, case.fields, strict=True)
         details = Details(
-            caller=caller,
-            reference=references[row],
+            caller=case.caller,
+            reference=case.reference,
             model_name=model.name,
             software=software(model._session.provider),
-            received=[record[field] for field in fields.values()],
-            spellings={name: field for name, field in fields.items() if name != field},
+            received=case.received,
+            spellings={name: str(field) for name, field in respelled if name != field},
             flags=flags[row],
             prediction=predictions[row],
             probability=None if probability is None else probability[row].tolist(),
@@ -91,9 +92,11 @@ def make_entries(
             points=None if points is None else int(points.total[row]),
         )
         text = to_json(details)
-        payload = salted(_LENGTH.pack(len(text)) + text + numbers[row].tobytes())
-        entries.append(Entry(ids[row].bytes, model.id, reference_key(references[row]), payload))
-    return entries
+        bodies.append(_LENGTH.pack(len(text)) + text + numbers[row].tobytes())
+    return [
+        Entry(own.bytes, model.id, reference_key(case.reference), payload)
+        for own, case, payload in zip(ids, cases, salted(bodies), strict=True)
+    ]
 
 
 def unpack(payload: bytes) -> tuple[Details, bytes]:

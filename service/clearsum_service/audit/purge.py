@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from .chain import SALT_BYTES, Entry, Record, new_id, salted
+from .chain import SALT_BYTES, Entry, Record, new_ids, salted
 from .reader import LogReader, Selection, streams_of
 from .store import Store
 from .writer import ChainWriter
@@ -28,7 +28,7 @@ def purge(store: Store, selection: Selection, dry_run: bool = False) -> int:
                     if dry_run:
                         continue
                     # The notice comes first: after a crash, no erasure is left unexplained.
-                    writer.append([Entry(new_id().bytes, "", None, salted(b"".join(part)))])
+                    writer.append([Entry(new_ids(1)[0].bytes, "", None, *salted([b"".join(part)]))])
                     with database.writing():
                         database.query(
                             "UPDATE clearsum_records SET payload = NULL, reference_key = NULL "

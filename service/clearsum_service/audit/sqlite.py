@@ -17,6 +17,7 @@ PATIENCE_SECONDS = 10
 POLL_SECONDS = 0.001
 # With the default of 4,096, a third of each page would stay empty.
 PAGE_BYTES = 16384
+ROWS_IN_A_STATEMENT = 64
 
 
 class SqliteDatabase(Database):
@@ -59,10 +60,14 @@ class SqliteDatabase(Database):
                 raise OSError("the file was replaced")
 
     def insert(self, records: Sequence[Record]) -> None:
-        marks = ", ".join("?" * len(Record._fields))
-        self._connection.executemany(
-            f"INSERT INTO clearsum_records ({COLUMNS}) VALUES ({marks})", records
-        )
+        # Unlike executemany, one statement gives up Python's lock once, and waits for it once.
+        marks = f"({', '.join('?' * len(Record._fields))})"
+        for first in range(0, len(records), ROWS_IN_A_STATEMENT):
+            some = records[first : first + ROWS_IN_A_STATEMENT]
+            self._connection.execute(
+                f"INSERT INTO clearsum_records ({COLUMNS}) VALUES {', '.join([marks] * len(some))}",
+                [field for record in some for field in record],
+            )
 
     def has_schema(self) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = 'clearsum_schema'"))

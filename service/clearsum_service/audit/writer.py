@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 
+from clearsum.format.model_file import ModelFile
+
 from .chain import Entry, Record, follow
 from .database import Database, LogError
 from .store import Store
@@ -20,13 +22,14 @@ logger = logging.getLogger("bentoml.clearsum")
 
 
 class ChainWriter:
-    """`models` maps ids to files, which are stored before any decision. For one thread only."""
+    """`models` maps ids to files, each stored with its first decision. For one thread only."""
 
-    def __init__(self, store: Store, models: Mapping[str, bytes]) -> None:
+    def __init__(self, store: Store, models: Mapping[str, ModelFile]) -> None:
         self._store, self._models = store, models
         self._database: Database | None = None
         self._last: Record | None = None
         self._chain = ""
+        self._stored_models: set[str] = set()
 
     def append(self, entries: Sequence[Entry]) -> None:
         """Return once the entries are durable. With none, prove that the log can be written."""
@@ -35,7 +38,11 @@ class ChainWriter:
             records = [self._last]
             for entry in entries:
                 records.append(follow(records[-1], self._chain, entry))
+            unstored = {entry.model for entry in entries} - self._stored_models
             with database.writing():
+                for file in filter(None, map(self._models.get, unstored)):
+                    statement = "INSERT INTO clearsum_models VALUES (?, ?) ON CONFLICT DO NOTHING"
+                    database.query(statement, file.id, file.content)
                 if entries:
                     database.insert(list(filter(None, records[1:])))
                 else:
@@ -43,6 +50,7 @@ class ChainWriter:
                         "UPDATE clearsum_schema SET probe = ?", secrets.token_bytes(PROBE_BYTES)
                     )
             self._last = records[-1]
+            self._stored_models |= unstored
         except BaseException:
             # A failed commit may still have landed, so the next attempt asks where the chain ends.
             self.close()
@@ -58,10 +66,7 @@ class ChainWriter:
         self._database = database
         with database.writing():
             database.create_schema()
-            stored = {each for (each,) in database.query("SELECT id FROM clearsum_models")}
-            for model in self._models.keys() - stored:
-                statement = "INSERT INTO clearsum_models VALUES (?, ?) ON CONFLICT DO NOTHING"
-                database.query(statement, model, self._models[model])
+        self._stored_models = {each for (each,) in database.query("SELECT id FROM clearsum_models")}
         last = database.records("chain = ? ORDER BY sequence DESC LIMIT 1", self._chain)
         self._last = last[0] if last else None
         return database

@@ -66,9 +66,9 @@ def choose_size(
     is_fixed = settings.penalty is not None
     most = ranking.size if is_fixed else ranking.candidates_in_a_bag
     most = min(most, settings.max_components or most)
-    least = (
-        most if is_fixed else min(max(round(ranking.size / GROWTH), len(ranking.required), 1), most)
-    )
+    # Under a looser hierarchy, a smaller model would only hide main effects inside its pairs.
+    guide = round(ranking.size / GROWTH) if settings.hierarchy == "strong" else ranking.size
+    least = most if is_fixed else min(max(guide, len(ranking.required), 1), most)
     model = _GrowingModel(features, ranking, sample)
     if least // 2 >= max(len(ranking.required), 1):
         model.grow(least // 2, QUICK_EFFORT, progress.part(0, 0.2))

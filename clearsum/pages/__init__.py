@@ -1,0 +1,1 @@
+"""HTML that needs no other file and no network: reports, and what notebooks show."""

@@ -1,0 +1,32 @@
+"""Put values and the slots of an axis into the terms of the user's own data."""
+
+import math
+from typing import Literal, NamedTuple
+
+from clearsum.features import UNSEEN_CODE, CategoricalFeature, Feature
+
+SlotKind = Literal["knot", "special", "level", "pooled", "unseen", "missing"]
+
+
+class Slot(NamedTuple):
+    kind: SlotKind
+    value: float | str | None = None
+
+
+def slots_of(feature: Feature, order: int) -> list[Slot]:
+    """Return the feature's slots in a component of `order` features."""
+    if isinstance(feature, CategoricalFeature):
+        axis = feature.axis(order)
+        own = [Slot("level", level) for level in feature.levels[: axis.own]]
+        return [*own, *[Slot("pooled")] * (axis.codes > axis.own), Slot("unseen"), Slot("missing")]
+    knots = [Slot("knot", knot) for knot in feature.axis(order).knots]
+    return [*knots, *(Slot("special", code) for code in feature.special), Slot("missing")]
+
+
+def spell_value(feature: Feature, value: float) -> float | str | None:
+    """Undo the encoding, as far as it can be undone."""
+    if math.isnan(value):
+        return None
+    if not isinstance(feature, CategoricalFeature):
+        return value
+    return "(unseen)" if value == UNSEEN_CODE else [*feature.levels, "(rare)"][int(value)]

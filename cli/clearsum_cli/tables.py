@@ -1,0 +1,17 @@
+"""Write a model as CSV tables, from which any score can be worked out by hand."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="new, or empty")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from clearsum.format.model_file import read_model_file
+    from clearsum.tables import write_tables
+
+    write_tables(read_model_file(arguments.model), arguments.out)
+    print(f"Wrote {arguments.out}; its README.txt says how to use the tables")

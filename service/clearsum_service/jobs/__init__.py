@@ -1,0 +1,1 @@
+"""Batch jobs over REST: their folders, and the processes that run them."""

@@ -1,0 +1,74 @@
+"""The process that scores one job. It takes the job's folder and the device."""
+
+import os
+import sys
+import time
+from contextlib import chdir, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import cast
+
+from clearsum.batch.job import score_files
+from clearsum.batch.parts import ScoreOptions
+from clearsum.batch.receipt import Counts
+from clearsum.errors import ClearsumError
+from clearsum.files.parts import FileOptions
+from clearsum.format.model_file import read_model_file
+from clearsum.model import Model
+from clearsum.session import Device
+
+from ..schemas import Error
+from .job import Job, State
+
+REPORT_SECONDS = 0.25
+
+
+def failed(code: str, message: str) -> State:
+    error = Error(code=code, message=message, details=[])
+    return State(status="failed", error=error, ended=datetime.now(UTC))
+
+
+def run(job: Job, device: Device) -> State:
+    order, parent, reported = job.read_order(), os.getppid(), 0.0
+    options = order.options
+    for leftover in job.folder.glob(".*.partial"):
+        leftover.unlink()
+
+    def report(share: float, counts: Counts) -> None:
+        nonlocal reported
+        if os.getppid() != parent or not job.order_file.exists():
+            sys.exit()
+        if time.monotonic() > reported + REPORT_SECONDS:
+            job.update(State(status="running", progress=min(share, 1), rows=vars(counts)))
+            reported = time.monotonic()
+
+    report(0, Counts())
+    reading = FileOptions(options.encoding, options.decimal, options.sheet)
+    # Bare names keep the server's paths out of messages and receipts.
+    with chdir(job.folder):
+        try:
+            counts = score_files(
+                Model(read_model_file(job.model), order.model.name, device),
+                Path(job.file("input", options).name),
+                Path(job.file("result", options).name),
+                ScoreOptions(
+                    reading,
+                    options.contributions,
+                    options.reasons,
+                    tuple(options.keep),
+                    options.rejects,
+                ),
+                rejects=Path(job.file("rejects", options).name) if options.rejects else None,
+                listener=report,
+            )
+        except ClearsumError as error:
+            return failed("job_failed", str(error).replace(f"{job.folder}{os.sep}", ""))
+    return State(status="succeeded", progress=1, rows=vars(counts), ended=datetime.now(UTC))
+
+
+if __name__ == "__main__":
+    own = Job(Path(sys.argv[1]))
+    with suppress(FileNotFoundError):
+        outcome = run(own, cast(Device, sys.argv[2]))
+        if own.order_file.exists():
+            own.update(outcome)
