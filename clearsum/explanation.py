@@ -95,9 +95,7 @@ class Explanation:
         """Each row's label, or its value in the target's units."""
         if not self.labels:
             return self._mean
-        is_positive = self.score > self._policy.cutoff_score
-        chosen = self.score.argmax(axis=1) if self.score.ndim == 2 else is_positive.astype(int)
-        labels: NDArray[Any] = np.array(self.labels)[chosen]
+        labels: NDArray[Any] = np.array(self.labels)[self._chosen_class]
         return labels
 
     @cached_property
@@ -159,6 +157,12 @@ class Explanation:
             columns += self._reasons_as_text()
         columns.append(("flags", self._flags_as_text()))
         return pa.table([array for _, array in columns], names=[name for name, _ in columns])
+
+    @property
+    def _chosen_class(self) -> Ints:
+        if self.score.ndim == 2:
+            return np.asarray(self.score.argmax(axis=1), np.int64)
+        return (self.score > self._policy.cutoff_score).astype(np.int64)
 
     @cached_property
     def _flag_kinds(self) -> list[list[int]]:

@@ -12,13 +12,17 @@ from clearsum.arrays import Floats
 from clearsum.data.table import as_table
 from clearsum.explanation import Explainer, Explanation
 from clearsum.format.graph import INPUT, OFFSET, output_name
-from clearsum.format.model_file import ModelFile, read_model_file
+from clearsum.format.model_file import ModelFile, parse, read_model_file
 from clearsum.session import Device, Session
 
 
 def load(path: str | PathLike[str], device: Device = "cpu") -> "Model":
     """Open a model file. With `device="cuda"`, it runs on the GPU or raises an error."""
     return Model(read_model_file(Path(path)), Path(path).stem, device)
+
+
+def _from_bytes(content: bytes, name: str, device: Device) -> "Model":
+    return Model(parse(content), name, device)
 
 
 class Model:
@@ -37,6 +41,9 @@ class Model:
         self._file = file
         self._explainer = Explainer(file)
         self._session = Session(file.content, device)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_bytes, (self._file.content, self.name, self._session.device)
 
     def __repr__(self) -> str:
         metadata = self._file.metadata

@@ -84,7 +84,7 @@ def text_width(labels: Sequence[str]) -> float:
 
 
 class Ticks:
-    """Labels along the bottom, turned if they would touch. `span` is the axes' width."""
+    """Labels along the bottom, slanted or upright if they would touch. `span` is the axes' width."""
 
     def __init__(
         self,
@@ -94,13 +94,18 @@ class Ticks:
         span: float = WIDTH - 1.2,
     ) -> None:
         self._places, self._labels, self._limits = places, labels, limits
-        gaps = np.diff(places) * span / (limits[1] - limits[0])
-        widths = np.array([text_width([each]) for each in labels])
-        self._is_turned = bool(((widths[1:] + widths[:-1]) / 2 + 0.06 > gaps).any())
-        self.height = (widths.max() if self._is_turned else LINE) + 0.15
+        inches = (places - limits[0]) * span / (limits[1] - limits[0])
+        widths, gaps = np.array([text_width([each]) for each in labels]), np.diff(inches)
+        if ((widths[1:] + widths[:-1]) / 2 + 0.06 <= gaps).all():
+            self._angle, self.height = 0, LINE + 0.15
+            return
+        has_room = gaps.min() > 1.7 * LINE and (widths * 0.82 < inches + 0.5).all()
+        self._angle = 35 if has_room else 90
+        self.height = widths.max() * np.sin(np.radians(self._angle)) + 0.25
 
     def draw(self, axes: Axes) -> None:
-        axes.set_xticks(self._places, self._labels, rotation=90 if self._is_turned else 0)
+        turned = {"ha": "right", "va": "center", "rotation_mode": "anchor"} if self._angle else {}
+        axes.set_xticks(self._places, self._labels, rotation=self._angle, **turned)
         axes.set_xlim(self._limits)
 
 

@@ -102,6 +102,8 @@ def _of_numbers(feature: NumericFeature, shares: Floats, labels: list[str], titl
             (edges[1:] + edges[:-1]) / 2,
             np.diff(np.interp(edges, borders, [0, *below])),
         )
+    # The range's bars are thin slices, so the tallest stands for the range's whole share.
+    heights = heights / heights.max() * below[-1]
     texts = distinct_numbers(marks.tolist()) + labels[count:]
     return Ruler(
         title=title,

@@ -1,1 +1,16 @@
 """Fit sparse, hierarchical additive models in PyTorch, and export them to ONNX."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from clearsum_training.estimators import AdditiveClassifier, AdditiveRegressor
+
+__all__ = ["AdditiveClassifier", "AdditiveRegressor"]
+
+
+# Imported on first use, so that the training core runs where scikit-learn and onnx are absent.
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'clearsum_training' has no attribute {name!r}")
+    return getattr(import_module("clearsum_training.estimators"), name)
