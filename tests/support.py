@@ -12,6 +12,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pandas as pd
+from prometheus_client.parser import text_string_to_metric_families
 
 import clearsum
 from clearsum.additive import AdditiveModel
@@ -190,12 +191,13 @@ def free_port():
 
 
 @contextmanager
-def server(*arguments, module="clearsum_cli", folder=None):
+def server(*arguments, module="clearsum_cli", folder=None, **variables):
     """Start a real server on loopback. Yield a client, with its `process` and `output()` added."""
     port = free_port()
     command = [sys.executable, "-m", module, "serve", *map(str, arguments), f"--port={port}"]
     with tempfile.TemporaryDirectory() as home:
-        environment = {**os.environ, "BENTOML_HOME": home, "CLEARSUM_AUDIT": f"{home}/audit"}
+        own = {"BENTOML_HOME": home, "CLEARSUM_AUDIT": f"{home}/audit", **variables}
+        environment = os.environ | {name: str(value) for name, value in own.items()}
         log = Path(home, "server.log")
         with log.open("w") as file:
             process = subprocess.Popen(
@@ -212,6 +214,23 @@ def server(*arguments, module="clearsum_cli", folder=None):
         finally:
             process.terminate()
             process.wait(60)
+
+
+def metric(client, name, /, **labels):
+    """Return the sum of the samples that have this name and these labels."""
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    return sum(
+        sample.value
+        for family in families
+        for sample in family.samples
+        if sample.name == name and sample.labels.items() >= labels.items()
+    )
+
+
+def refusal(reply):
+    """Check the shape of an error, and return its status and code."""
+    assert set(reply.json()["error"]) == {"code", "message", "details"}
+    return reply.status_code, reply.json()["error"]["code"]
 
 
 def is_ready(client):

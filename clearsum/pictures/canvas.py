@@ -84,7 +84,7 @@ def text_width(labels: Sequence[str]) -> float:
 
 
 class Ticks:
-    """Labels along the bottom, slanted or upright if they would touch. `span` is the axes' width."""
+    """Labels along the bottom, turned if they would touch. `span` is the axes' width."""
 
     def __init__(
         self,
@@ -104,8 +104,9 @@ class Ticks:
         self.height = widths.max() * np.sin(np.radians(self._angle)) + 0.25
 
     def draw(self, axes: Axes) -> None:
-        turned = {"ha": "right", "va": "center", "rotation_mode": "anchor"} if self._angle else {}
-        axes.set_xticks(self._places, self._labels, rotation=self._angle, **turned)
+        axes.set_xticks(self._places, self._labels, rotation=self._angle)
+        for label in axes.get_xticklabels() if self._angle else ():
+            label.set(ha="right", va="center", rotation_mode="anchor")
         axes.set_xlim(self._limits)
 
 

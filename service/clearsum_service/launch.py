@@ -17,12 +17,7 @@ from .worker import check_start_up
 
 def serve(settings: Settings, host: str, port: int) -> None:
     """Serve until interrupted."""
-    address = _bindable_address(host, port)
-    if not (ip_address(address).is_loopback or settings.keys or settings.allow_no_keys):
-        raise ClearsumError(
-            f"other machines could reach {host}, so pass --keys FILE, or --allow-no-keys if "
-            "something else guards the port"
-        )
+    address = _bindable_address(host, port, bool(settings.keys or settings.allow_no_keys))
     settings = _with_absolute_paths(settings)
     check_start_up(settings)
     # Servers that share a BentoML home reset each other's counters. An empty working folder also
@@ -43,10 +38,16 @@ def _with_absolute_paths(settings: Settings) -> Settings:
     return settings.model_copy(update=paths)
 
 
-def _bindable_address(host: str, port: int) -> str:
+def _bindable_address(host: str, port: int, may_be_wide: bool) -> str:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        with socket.create_server((host, port), family=family) as trial:
-            return str(trial.getsockname()[0])
-    except (OSError, OverflowError) as error:
+        address = str(socket.getaddrinfo(host, None, family)[0][4][0])
+        if not (may_be_wide or ip_address(address).is_loopback):
+            raise ClearsumError(
+                f"other machines could reach {host}, so pass --keys FILE, or --allow-no-keys if "
+                "something else guards the port"
+            )
+        with socket.create_server((address, port), family=family):
+            return address
+    except (OSError, OverflowError, UnicodeError) as error:
         raise ClearsumError(f"cannot listen on {host}:{port}: {error}") from error

@@ -8,7 +8,7 @@ from postgres import Postgres, find_programs
 @pytest.fixture(scope="session")
 def postgres():
     if find_programs() is None:
-        assert not os.environ.get("CLEARSUM_TEST_POSTGRES"), "PostgreSQL is not installed"
+        assert not os.environ.get("CLEARSUM_TEST_EVERYTHING"), "PostgreSQL is not installed"
         pytest.skip("needs PostgreSQL's server programs")
     running = Postgres()
     yield running

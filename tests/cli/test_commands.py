@@ -189,3 +189,31 @@ def test_the_demo_trains_serves_and_explains(cli, tmp_path):
     assert "No bureau record" in output.split("Reasons:")[1]
     assert "debt_ratio & utilisation" in output.split("Prediction:")[1]
     assert clearsum.load(tmp_path / "loans.onnx").describe()["training"]["held_out"]["auc"] > 0.75
+
+
+def test_a_dry_run_shows_how_each_column_is_understood(cli, frame, tmp_path):
+    frame.assign(branch=1).to_csv(tmp_path / "data.csv", index=False)
+    flags = ["--target", "approved", "--ignore", "grade", "--special", "months=-9,-7", "--dry-run"]
+    status, output, _ = cli("train", tmp_path / "data.csv", "--out", tmp_path / "m.onnx", *flags)
+    lines = {line.split()[0]: " ".join(line.split()[1:]) for line in output.splitlines() if line}
+    assert status == 0 and not (tmp_path / "m.onnx").exists()
+    assert lines["months"] == "number 0 to 59; special: -9, -7"
+    assert lines["region"].startswith("category 3 levels") and lines["region"].endswith("missing")
+    assert (lines["approved"], lines["grade"]) == ("target", "left out ignored")
+    assert lines["branch"].startswith("left out") and lines["owner"].startswith("boolean")
+
+
+@pytest.mark.parametrize(
+    ("flags", "suggestion"),
+    [
+        (["--increasing", "incme"], "income"),
+        (["--max-compnents", "3"], "--max-components"),
+        (["--task", "poison"], "poisson"),
+        (["--config", "config.yaml"], "forbidden_pairs"),
+    ],
+)
+def test_a_slip_gets_a_suggestion(cli, data, monkeypatch, flags, suggestion):
+    monkeypatch.chdir(data.parent)
+    data.with_name("config.yaml").write_text("forbiden_pairs: [income, debt]")
+    status, _, error = cli("train", data, "--target", "approved", "--out", "m.onnx", *flags)
+    assert status == 2 and f"did you mean '{suggestion}'" in error

@@ -1,6 +1,9 @@
 """The same table, saved as people save it, gives the same data or a message with the cause."""
 
+import json
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from clearsum import ClearsumError
@@ -10,7 +13,7 @@ from clearsum.files.parts import FileOptions
 from clearsum.files.reading import read_file
 from clearsum_training.options import make_options
 from clearsum_training.prepare.dataset import prepare
-from support import TASK_OPTIONS
+from support import TASK_OPTIONS, as_records
 
 
 def each_line(change):
@@ -129,3 +132,51 @@ def test_options_settle_an_ambiguous_file(tmp_path, frame):
     clean = read(tmp_path, plain(rows))
     assert_same(read(tmp_path, plain(grouped), decimal="."), clean)
     assert_same(read(tmp_path, plain(rows).encode("utf-16"), encoding="utf-16"), clean)
+
+
+def read_other(path, **file_options):
+    table = read_file(path, FileOptions(**file_options))
+    return prepare(table, make_options(TASK_OPTIONS["regression"]))
+
+
+def test_a_workbook_with_a_title_and_a_margin_equals_csv(tmp_path, frame):
+    rows, path = frame[:200], tmp_path / "data.xlsx"
+    with pd.ExcelWriter(path) as book:
+        rows.to_excel(book, sheet_name="Loans", index=False, startrow=2, startcol=1, na_rep="n/a")
+        book.sheets["Loans"]["A1"] = "Loan book"
+        rows[:2].to_excel(book, sheet_name="Notes")
+    with pytest.raises(ClearsumError, match="--sheet, from: 'Loans', 'Notes'"):
+        read_other(path)
+    assert_same(read_other(path, sheet="loans"), read(tmp_path, plain(rows, na_rep="n/a")))
+
+
+def test_json_lines_that_leave_out_missing_values_equal_csv(tmp_path, frame):
+    records = [
+        {key: each for key, each in row.items() if each is not None} for row in as_records(frame)
+    ]
+    records[0] = dict.fromkeys(frame) | records[0]
+    (tmp_path / "data.jsonl").write_text("\ufeff" + "\r\n\r\n".join(map(json.dumps, records)))
+    assert_same(read_other(tmp_path / "data.jsonl"), read(tmp_path, plain(frame)))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", '{"a": 1}\n{"a": \n', "line 2.* not a JSON object"),
+        ("a.jsonl", '{"age": 1}\n{"Age": 2}\n', "several ways"),
+        ("a.json", '[{"a": 1}]', "one JSON object on each line"),
+        ("a.xlsx", "a,b\n1,2\n", "not an xlsx workbook"),
+        ("a.xls", "", "save it as xlsx"),
+        ("a.csv.gz", "", "unpack it"),
+    ],
+)
+def test_other_formats_name_the_cause(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(ClearsumError, match=message):
+        read_other(tmp_path / name)
+
+
+def test_a_formula_with_no_saved_result_is_not_read_as_missing(tmp_path, frame):
+    frame[:50].assign(debt="=1+1").to_excel(tmp_path / "data.xlsx", index=False)
+    with pytest.raises(ClearsumError, match="formula in B2 has no saved result"):
+        read_other(tmp_path / "data.xlsx")

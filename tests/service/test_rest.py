@@ -6,17 +6,11 @@ import sys
 
 import bentoml
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 import clearsum
 from clearsum_cli.loans import EXAMPLE
 from clearsum_service.schemas import PredictReply
-from support import ROOT, as_records, free_port, server
-
-
-@pytest.fixture
-def records(frame):
-    return as_records(frame[:3])
+from support import ROOT, free_port, refusal, server
 
 
 def test_a_binary_reply(client, records, model_folder):
@@ -78,9 +72,7 @@ def test_bentomls_own_client(client, records):
     ],
 )
 def test_errors_have_one_shape(client, body, status, code):
-    reply = client.post("/predict", content=body)
-    assert (reply.status_code, reply.json()["error"]["code"]) == (status, code)
-    assert set(reply.json()["error"]) == {"code", "message", "details"}
+    assert refusal(client.post("/predict", content=body)) == (status, code)
 
 
 def test_wrong_routes_and_methods(client):
@@ -98,28 +90,6 @@ def test_metadata_and_health(client, model_folder):
     )
     assert client.get("/livez").status_code == client.get("/readyz").status_code == 200
     assert "/predict" in client.get("/docs.json").json()["paths"]
-
-
-def test_metrics_count_across_workers_with_bounded_labels(client, records):
-    def predictions():
-        families = text_string_to_metric_families(client.get("/metrics").text)
-        return sum(
-            sample.value
-            for family in families
-            for sample in family.samples
-            if sample.name == "clearsum_predictions_total"
-        )
-
-    before = predictions()
-    for _ in range(10):  # A new connection each time, for either worker to accept.
-        client.post(
-            "/predict",
-            json={"model": "binary", "records": records},
-            headers={"Connection": "close"},
-        )
-    client.get("/secret-path")
-    assert predictions() == before + 30
-    assert "secret-path" not in client.get("/metrics").text
 
 
 def test_bentoml_serve_works_from_the_repositorys_root():

@@ -1,0 +1,53 @@
+# Prometheus alert rules, for a scrape job named "clearsum". The thresholds are starting points.
+groups:
+  - name: clearsum-service
+    rules:
+      - alert: ClearsumDown
+        expr: up{job="clearsum"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} does not answer"}
+      - alert: ClearsumLogFailing
+        # While the log is down, callers get 503 and no decision.
+        expr: increase(clearsum_log_records_total{outcome="failed"}[5m]) > 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} cannot write the decision log"}
+      - alert: ClearsumServerErrors
+        expr: >
+          sum by (instance) (rate(clearsum_requests_total{status=~"5.."}[5m]))
+          / sum by (instance) (rate(clearsum_requests_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "Over 1% of requests to {{ $labels.instance }} fail"}
+      - alert: ClearsumOverloaded
+        expr: sum by (instance) (rate(clearsum_requests_total{status="429"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} is turning requests away"}
+      - alert: ClearsumSlow
+        expr: >
+          histogram_quantile(0.99, sum by (instance, le)
+          (rate(clearsum_request_duration_seconds_bucket{route="/predict"}[5m]))) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Over 1% of predictions on {{ $labels.instance }} take 250 ms"}
+      - alert: ClearsumModelRefused
+        expr: clearsum_refused_models > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} refused a model file; its log says why"}
+  - name: clearsum-data
+    rules:
+      - alert: ClearsumDrift
+        # The server gives no PSI until its window holds 500 rows.
+        expr: max by (model, of, name) (clearsum_drift_psi) >= 0.25
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.model }}: large drift in the {{ $labels.of }} {{ $labels.name }}"}
+      - alert: ClearsumUnusualValues
+        # Missing values are left to the drift alert, which knows their rate in training.
+        expr: >
+          sum by (model, feature, kind) (increase(clearsum_flags_total{kind=~"unseen|out_of_range"}[1h]))
+          / on (model) group_left () (sum by (model) (increase(clearsum_predictions_total[1h])) >= 500) > 0.05
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.model }}: over 5% of {{ $labels.feature }} is {{ $labels.kind }}"}

@@ -1,0 +1,80 @@
+"""Scoring on a real Dask cluster: a scheduler and two worker processes on loopback."""
+
+import os
+import signal
+from contextlib import closing
+
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import clearsum
+from clearsum.batch.job import score_files
+from clearsum.batch.parts import ScoreOptions
+from support import wait_until
+
+OPTIONS = ScoreOptions(contributions=True, reasons=True, keep=("grade",), rejects=True)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    local = LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
+    with closing(local), Client(local, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture
+def score(model_folder, frame, tmp_path):
+    """Score 31 partitions, one with a bad row, and return the results and the rejects."""
+    (folder := tmp_path / "in").mkdir()
+    pd.concat([frame] * 4).to_parquet(folder / "a.parquet", row_group_size=200)
+    frame[:3].assign(debt=[1, "x", 2]).to_csv(folder / "b.csv", index=False)
+    model = clearsum.load(model_folder / "multiclass.onnx")
+
+    def run(name, **options):
+        out, rejects = tmp_path / f"{name}.csv", tmp_path / f"{name}-rejects.csv"
+        score_files(model, folder, out, OPTIONS, rejects=rejects, **options)
+        return out.read_bytes(), rejects.read_bytes()
+
+    return run
+
+
+def test_a_killed_worker_changes_no_bit(cluster, score):
+    victim, killed_at = min(cluster.run(os.getpid).values()), []
+
+    def kill_once(share, _):
+        if not killed_at:
+            os.kill(victim, signal.SIGKILL)
+            killed_at.append(share)
+
+    remote = score("remote", scheduler=cluster.scheduler.address, listener=kill_once)
+    assert remote == score("local") and killed_at[0] < 0.1
+
+
+def test_a_stopped_job_resumes(cluster, score, tmp_path):
+    def stop_halfway(share, _):
+        if share > 0.45:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        score("remote", scheduler=cluster.scheduler.address, listener=stop_halfway)
+    assert not (tmp_path / "remote.csv").exists()
+    assert wait_until(lambda: not any(cluster.processing().values()))
+
+    shares = []
+    remote = score(
+        "remote",
+        scheduler=cluster.scheduler.address,
+        listener=lambda share, _: shares.append(share),
+    )
+    assert remote == score("local") and shares[0] > 0.45
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_the_command_reports_a_workers_bad_row(cli, cluster, model_folder, frame, tmp_path):
+    frame[:3].assign(debt=[1, "x", 2]).to_csv(tmp_path / "data.csv", index=False)
+    flags = ["--out", tmp_path / "out.csv", "--scheduler", cluster.scheduler.address]
+    status, _, error = cli("score", model_folder / "binary.onnx", tmp_path / "data.csv", *flags)
+    assert status == 2 and "row 2" in error and "'debt'" in error
