@@ -17,9 +17,8 @@ from clearsum_service.audit.replay import replay
 from clearsum_service.audit.store import is_url, open_store
 from clearsum_service.audit.writer import ChainWriter
 from clearsum_service.decisions import DecisionLog
-from datasets import TARGET, split
 from pages import table, write_section
-from tools import train_clearsum
+from tools import train_fifty_components
 
 WRITERS, BATCH, LOOK_UPS = 2, 2000, 500
 
@@ -51,10 +50,9 @@ def bytes_on_disk(location: str) -> int:
 
 if __name__ == "__main__":
     location, total = sys.argv[2], int(sys.argv[3]) if sys.argv[3:] else 1_000_000
-    train, test = split(Path(sys.argv[1]), "heloc")
     with tempfile.TemporaryDirectory() as folder:
-        model = train_clearsum(train, Path(folder), max_components=50, penalty=0)
-    ids = fill(location, model, test.drop(columns=TARGET)[:BATCH].to_dict("records"), total)
+        model, test = train_fifty_components(Path(sys.argv[1]), Path(folder))
+    ids = fill(location, model, test[:BATCH].to_dict("records"), total)
     size = bytes_on_disk(location) / total
 
     log, seconds = DecisionLog(location), []

@@ -13,6 +13,7 @@ import pandas as pd
 
 from datasets import TARGET, split
 from pages import table, write_section
+from tools import train_fifty_components
 
 COMPONENTS = 50
 ROWS = 100_000
@@ -33,13 +34,11 @@ def time_ebm(train: pd.DataFrame) -> float:
     return rows_per_second(model.fit(train.drop(columns=TARGET), train[TARGET]).eval_terms, train)
 
 
-def time_clearsum(train: pd.DataFrame) -> tuple[float, float]:
+def time_clearsum(data: Path, name: str) -> tuple[float, float]:
     """Return rows per second in a batch, and seconds for one row inside ONNX Runtime."""
-    from tools import train_clearsum
-
     with tempfile.TemporaryDirectory() as folder:
-        model = train_clearsum(train, Path(folder), max_components=COMPONENTS, penalty=0)
-    assert len(model.describe()["components"]) == COMPONENTS
+        model, _ = train_fifty_components(data, Path(folder), name)
+    train = split(data, name)[0]
     session, inputs = model._session._session, {"features": model._encode(train[:1])}
     one_row = min(timeit.repeat(lambda: session.run(None, inputs), number=1000, repeat=5)) / 1000
     return rows_per_second(model.explain, train), one_row
@@ -56,7 +55,7 @@ if __name__ == "__main__":
         raise SystemExit
     rows = []
     for name in ("magic", "adult", "heloc"):
-        ours, one_row = time_clearsum(split(arguments.data, name)[0])
+        ours, one_row = time_clearsum(arguments.data, name)
         command = [arguments.peers, "-W", "ignore", __file__, arguments.data, "--ebm-only", name]
         theirs = float(subprocess.check_output(command))
         rows.append(

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from datasets import TARGET
+from datasets import TARGET, split
 
 Predict = Callable[[pd.DataFrame], np.ndarray]
 Fitted = tuple[Predict, Callable[[], int | None]]
@@ -33,6 +33,14 @@ def train_clearsum(train: pd.DataFrame, folder: Path, **options):
     settings = make_options({"target": TARGET, "device": "cpu", "threads": 1, **options})
     export(training.train(prepare(as_table(train), settings)), folder / "model.onnx")
     return clearsum.load(folder / "model.onnx")
+
+
+def train_fifty_components(data: Path, folder: Path, name: str = "heloc"):
+    """Return the model that the speed benchmarks share, and the test rows' features."""
+    train, test = split(data, name)
+    model = train_clearsum(train, folder, max_components=50, penalty=0)
+    assert len(model.describe()["components"]) == 50
+    return model, test.drop(columns=TARGET)
 
 
 def fit_clearsum(train: pd.DataFrame, task: str, seed: int, **options) -> Fitted:

@@ -29,6 +29,7 @@ from clearsum_training.prepare.dataset import prepare
 from clearsum_training.training import train
 
 ROOT = Path(__file__).parent.parent
+PAGE_KEY = "pages-0123456789abcdef"
 TARGETS = {"binary": "approved", "multiclass": "grade", "regression": "amount"}
 TASK_OPTIONS = {
     task: {

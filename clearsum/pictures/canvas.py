@@ -135,7 +135,7 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def signed(value: float) -> str:
-    return "+" * (value > 0) + number(value, 3)
+    return ("+" if value > 0 else "") + number(value, 3)
 
 
 def distinct_numbers(values: Sequence[float]) -> list[str]:

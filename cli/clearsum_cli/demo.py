@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -73,10 +74,12 @@ def _serving(model: Path) -> Iterator[str]:
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     command = [sys.executable, "-P", "-m", "clearsum_cli", "serve", str(model), f"--port={port}"]
-    command.append(f"--audit={model.with_name('audit')}")
+    command += [f"--{each}={model.with_name(each)}" for each in ("audit", "jobs")]
+    # The settings of a real service, such as its keys and its jobs, are not the demo's.
+    variables = {name: text for name, text in os.environ.items() if "CLEARSUM_" not in name}
     with (
         tempfile.TemporaryFile("w+") as log,
-        subprocess.Popen(command, stdout=log, stderr=log) as server,
+        subprocess.Popen(command, stdout=log, stderr=log, env=variables) as server,
     ):
         try:
             if not _becomes_ready(url, server):

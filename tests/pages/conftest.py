@@ -1,10 +1,11 @@
 import os
 import shutil
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from support import TASK_OPTIONS, train_to
+from support import PAGE_KEY, TASK_OPTIONS, train_to
 
 MARKUP = '<img src=x onerror="alert(1)"> $x^$ {{7*7}}'
 
@@ -23,9 +24,11 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A tab that fails the test if a script breaks, a dialog opens or another host is asked."""
-    faults, tab = [], browser.new_page(viewport={"width": 1200, "height": 900})
-    own = ("http://127.0.0.1:", "file:", "data:", "about:")
-    tab.on("request", lambda each: each.url.startswith(own) or faults.append(each.url))
+    login = {"username": "me", "password": PAGE_KEY}
+    faults = []
+    tab = browser.new_page(viewport={"width": 1200, "height": 900}, http_credentials=login)
+    own = (None, "127.0.0.1")
+    tab.on("request", lambda each: urlsplit(each.url).hostname in own or faults.append(each.url))
     tab.on("pageerror", lambda each: faults.append(each))
     tab.on("dialog", lambda each: (faults.append(each), each.dismiss()))
     yield tab

@@ -6,9 +6,8 @@ import shutil
 import pytest
 
 import clearsum
-from support import TASK_OPTIONS, claims_frame, server, train_to
+from support import PAGE_KEY, TASK_OPTIONS, claims_frame, server, train_to
 
-KEY = "pages-0123456789abcdef"
 # Lists each picture's labels that touch another or leave the picture. Slanted labels have boxes far
 # larger than their ink, so they are only held to the edges.
 FIND_COLLISIONS = """() => [...document.querySelectorAll("svg")].flatMap(picture => {
@@ -102,9 +101,11 @@ def site(marked_up, model_folder, claims_path, tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     for model in (marked_up[0], model_folder / "multiclass.onnx", claims_path):
         shutil.copy(model, folder)
-    (folder / "keys.toml").write_text(f'[me]\nkey = "{KEY}"\nrights = ["predict", "decisions"]')
+    (folder / "keys.toml").write_text(
+        f'[me]\nkey = "{PAGE_KEY}"\nrights = ["predict", "decisions"]'
+    )
     with server(folder, "--keys", folder / "keys.toml") as client:
-        yield f"http://me:{KEY}@127.0.0.1:{client.base_url.port}"
+        yield str(client.base_url)
 
 
 @pytest.fixture

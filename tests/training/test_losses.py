@@ -95,9 +95,9 @@ def test_impossible_rows_are_named(claims, column, value, options, message):
         prepared(rows, **CLAIMS_OPTIONS | options)
 
 
-def test_rows_with_no_exposure_are_dropped_aloud(claims):
-    data = prepared(claims.assign(years=claims.years.mask(claims.index == 7, 0)), **CLAIMS_OPTIONS)
-    assert len(data.target.values) == len(claims) - 1 and "row 8" in " ".join(data.notes)
+def test_a_row_with_no_exposure_is_named(claims):
+    with pytest.raises(ClearsumError, match="row 8, column 'years': an exposure must be above 0"):
+        prepared(claims.assign(years=claims.years.mask(claims.index == 7, 0)), **CLAIMS_OPTIONS)
 
 
 @pytest.fixture(scope="module")
