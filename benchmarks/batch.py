@@ -17,7 +17,7 @@ from clearsum.session import ROWS_IN_A_RUN
 from pages import table, write_section
 from tools import train_fifty_components
 
-MILLION = 1_000_000
+MILLION, ROUNDS = 1_000_000, 3
 # A child's peak memory counts its parent's, so a small process starts the job and reports on it.
 MEASURE = """
 import resource, subprocess, sys
@@ -27,7 +27,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 
 
 def bare_rate(model, rows) -> float:
-    """Return rows per second, from inputs that are encoded and in memory, at the best block size."""
+    """Return rows per second, from encoded inputs in memory, in blocks that fit the cache."""
     values, size = model._encode(rows).copy(order="C"), ROWS_IN_A_RUN["cpu"]
     started = time.perf_counter()
     for first in range(0, len(values), size):
@@ -55,9 +55,9 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         model, test = train_fifty_components(Path(sys.argv[1]), Path(name))
         rows = test.sample(MILLION, replace=True, random_state=0, ignore_index=True)
-        bare = max(bare_rate(model, rows) for _ in range(3))
+        bare = max(bare_rate(model, rows) for _ in range(ROUNDS))
         for copies in (1, 10):
-            seconds, peak = score(Path(name), pa.table(rows), copies)
+            seconds, peak = min(score(Path(name), pa.table(rows), copies) for _ in range(ROUNDS))
             rate = copies * MILLION / seconds
             figures = [f"{seconds:.1f} s", f"{peak:.0f} MB", f"{rate:,.0f}", f"{rate / bare:.2f}"]
             results.append([f"{copies * MILLION:,}", *figures])

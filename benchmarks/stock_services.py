@@ -1,4 +1,4 @@
-"""What the service is measured against. Both run model.onnx from the working folder, with no log."""
+"""The service's peers. Both run model.onnx from the working folder, with no log."""
 
 import json
 

@@ -134,7 +134,7 @@ class Encoder:
 
     def flags(self, values: Floats) -> NDArray[np.uint8]:
         """Return [rows, features], with 0 for an ordinary value."""
-        flags = np.zeros(values.shape, np.uint8)
+        flags = np.zeros_like(values, np.uint8)
         flags[(values < self._lowest) | (values > self._highest)] = OUT_OF_RANGE
         flags[(values > 0) & (values < 1) & self._is_boolean] = OUT_OF_RANGE
         flags[(values == UNSEEN_CODE) & self._is_category] = UNSEEN

@@ -136,7 +136,9 @@ class Explanation:
 
     def to_arrow(self, contributions: bool = True, reasons: bool = False) -> pa.Table:
         """Return the columns that `clearsum score` writes."""
-        columns = [("prediction", pa.array(self.prediction))]
+        labels = pa.array(np.array(self.labels))
+        prediction = labels.take(self._chosen_class) if self.labels else pa.array(self._mean)
+        columns = [("prediction", prediction)]
         if self.probability is not None:
             columns += self._by_class("probability", self.probability)
         columns += self._by_class("score", self.score)
@@ -156,7 +158,8 @@ class Explanation:
             columns += self._by_name("attribution", self.features, self.attributions)
             columns += self._reasons_as_text()
         columns.append(("flags", self._flags_as_text()))
-        return pa.table([array for _, array in columns], names=[name for name, _ in columns])
+        fields = [pa.field(name, array.type, nullable=False) for name, array in columns]
+        return pa.table([array for _, array in columns], schema=pa.schema(fields))
 
     @property
     def _chosen_class(self) -> Ints:

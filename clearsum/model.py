@@ -81,11 +81,14 @@ class Model:
             return self._explainer.encoder.encode_records(data)
         return self._explainer.encoder.encode_table(as_table(data))
 
-    def _explain_values(self, values: Floats, contributions: bool = True) -> Explanation:
+    def _explain_values(
+        self, values: Floats, contributions: bool = True, by_column: bool = False
+    ) -> Explanation:
+        """`by_column` lays the contributions out as Arrow does, which saves a slow copy later."""
         metadata = self._file.metadata
         rows, components = len(values), len(metadata.components) if contributions else 0
         score, mean = np.empty((2, rows, metadata.outputs))
-        terms = np.empty((rows, components, metadata.outputs))
+        terms = np.empty((rows, components, metadata.outputs), order="F" if by_column else "C")
         outputs = {"score": score, output_name(self.link): mean}
         if contributions:
             outputs["contributions"] = terms

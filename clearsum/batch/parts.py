@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from pydantic_core import to_json
 
+from clearsum.arrays import Floats
 from clearsum.data.table import Table
 from clearsum.errors import ClearsumError, InputError, quote
-from clearsum.explanation import Explanation
 from clearsum.files.parts import TYPED_CELLS, FileOptions, Part
 from clearsum.files.reading import read_parts
 from clearsum.model import Model
@@ -65,7 +65,7 @@ def score_parts(
         for whole in read_parts(source, options.file, row_group, options.rejects):
             for part in _cut(whole, most_rows):
                 running.append(pool.submit(_score, model, source, part, options))
-                if len(running) >= threads:
+                if len(running) > threads:
                     yield running.popleft().result()
         while running:
             yield running.popleft().result()
@@ -83,9 +83,9 @@ def _score(model: Model, source: Path, part: Part, options: ScoreOptions) -> Sco
     try:
         kept_names = table.find(options.keep)
         if options.rejects:
-            explanation, causes = _explain_good_rows(model, table)
+            values, causes = _encode_good_rows(model, table)
         else:
-            explanation = model.explain(table)
+            values = model._encode(table)
     except InputError as error:
         raise ClearsumError(f"cannot score {source}: {error}") from None
 
@@ -99,6 +99,7 @@ def _score(model: Model, source: Path, part: Part, options: ScoreOptions) -> Sco
         table = table.filter(~is_bad)
     rejects = [{"file": str(source), **each} for each in rejects]
 
+    explanation = model._explain_values(values, by_column=True)
     results = explanation.to_arrow(options.contributions, options.reasons)
     for place, name in enumerate(kept_names):
         results = results.add_column(place, name, table.column(name))
@@ -109,10 +110,10 @@ def _score(model: Model, source: Path, part: Part, options: ScoreOptions) -> Sco
     return Scored(source, part.share_read, results, in_order, part.empty_lines)
 
 
-def _explain_good_rows(model: Model, table: Table) -> tuple[Explanation, dict[int, str]]:
+def _encode_good_rows(model: Model, table: Table) -> tuple[Floats, dict[int, str]]:
     """Also return what is wrong with each other row."""
     try:
-        return model.explain(replace(table, most_problems=None)), {}
+        return model._encode(replace(table, most_problems=None)), {}
     except InputError as error:
         causes = defaultdict(list)
         for problem in error.problems:
@@ -120,7 +121,7 @@ def _explain_good_rows(model: Model, table: Table) -> tuple[Explanation, dict[in
                 raise
             causes[problem.row].append(f"column {quote(problem.column)}: {problem.cause}")
     good = table.filter(~np.isin(table.row_ids, list(causes)))
-    return model.explain(good), {row: "; ".join(each) for row, each in causes.items()}
+    return model._encode(good), {row: "; ".join(each) for row, each in causes.items()}
 
 
 def _describe(table: Table, causes: dict[int, str]) -> Iterator[dict[str, object]]:

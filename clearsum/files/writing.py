@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,7 @@ from clearsum.errors import ClearsumError
 ENDINGS = (".csv", ".parquet", ".jsonl")
 FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
 JSON_ROWS_AT_ONCE = 2000
+RELEASED_BYTES = 2**24
 
 
 def check_destination(path: Path, *sources: Path) -> None:
@@ -105,6 +107,7 @@ class TableWriter:
         return parquet.ParquetWriter(
             self._file,
             schema,
+            write_batch_size=2**15,
             use_dictionary=others,
             write_statistics=others,
             compression=dict.fromkeys(others, "snappy"),
@@ -115,10 +118,15 @@ class _HashedFile:
     closed = False
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self.hash = file, hashlib.sha256()
+        self._file, self.hash, self._cached = file, hashlib.sha256(), 0
 
     def write(self, content: bytes) -> int:
         self.hash.update(content)
+        self._cached += len(content)
+        # Filling the system's cache with gigabytes that nobody will read can cost more than scoring.
+        if self._cached > RELEASED_BYTES and sys.platform == "linux":
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            self._cached = 0
         return self._file.write(content)
 
 
