@@ -1,4 +1,4 @@
-# Any image with Python 3.11 or later will do. docs/service.md describes the one for CUDA.
+# Any image with Python 3.11 or later will do. docs/operations.md describes the one for CUDA.
 ARG BASE=python:3.12-slim
 
 FROM ${BASE} AS build
@@ -6,15 +6,15 @@ COPY . /source
 RUN python3 -m venv /opt/clearsum && /opt/clearsum/bin/pip install --no-cache-dir "/source[postgres]"
 
 FROM ${BASE}
-RUN useradd --create-home --uid 10001 clearsum && install -d -o clearsum -m 700 /audit
+RUN useradd --create-home --uid 10001 clearsum && install -d -o clearsum -m 700 /audit /jobs
 COPY --from=build /opt/clearsum /opt/clearsum
 COPY exported_models /models
-ENV PATH=/opt/clearsum/bin:$PATH CLEARSUM_AUDIT=/audit
-VOLUME /audit
+ENV PATH=/opt/clearsum/bin:$PATH CLEARSUM_AUDIT=/audit CLEARSUM_JOBS=/jobs
+VOLUME /audit /jobs
 USER clearsum
 WORKDIR /home/clearsum
 EXPOSE 3000
 HEALTHCHECK CMD ["python3", "-c", "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:3000/readyz')"]
 ENTRYPOINT ["clearsum"]
-# Inside the container, so that a published port reaches it.
+# A published port needs this bind, which in turn needs CLEARSUM_KEYS or CLEARSUM_ALLOW_NO_KEYS.
 CMD ["serve", "/models", "--host", "0.0.0.0"]

@@ -2,6 +2,8 @@ import os
 
 # Before anything imports the dependencies that would report their use.
 os.environ.update(BENTOML_DO_NOT_TRACK="True", ORT_DISABLE_TELEMETRY="1")
+# Tests run side by side, so a thread that spins while it waits takes another's core.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 
 import pytest
 import torch

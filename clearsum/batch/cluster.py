@@ -8,7 +8,6 @@ import shutil
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from importlib.metadata import version
 from pathlib import Path
 
 import onnxruntime
@@ -23,6 +22,7 @@ from clearsum.files.reading import row_groups
 from clearsum.files.writing import replacing
 from clearsum.model import Model, load
 from clearsum.session import Device
+from clearsum.version import VERSION
 
 CONNECT_SECONDS = 10
 # Of the progress bar; the rest is joining the partitions.
@@ -72,7 +72,7 @@ def score_on_cluster(
 
 
 def _software() -> tuple[str, str]:
-    return version("clearsum"), onnxruntime.__version__
+    return VERSION, onnxruntime.__version__
 
 
 def _fingerprint(*facts: object) -> str:

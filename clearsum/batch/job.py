@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from datetime import UTC, datetime
-from importlib.metadata import version
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from clearsum.errors import ClearsumError, quote
 from clearsum.files.reading import list_files
 from clearsum.files.writing import replacing, table_writer
 from clearsum.model import Model
+from clearsum.version import VERSION
 
 # Is given the share of the input that is done, and the counts so far.
 Listener = Callable[[float, Counts], None]
@@ -114,7 +114,7 @@ def _heading(model: Model, options: ScoreOptions) -> dict[str, Any]:
         "time": datetime.now(UTC).isoformat(timespec="seconds").replace("+00:00", "Z"),
         "model": {"name": model.name, "id": model.id},
         "software": {
-            "clearsum": version("clearsum"),
+            "clearsum": VERSION,
             "onnxruntime": onnxruntime.__version__,
             "provider": model._session.provider,
         },

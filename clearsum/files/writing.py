@@ -123,7 +123,7 @@ class _HashedFile:
     def write(self, content: bytes) -> int:
         self.hash.update(content)
         self._cached += len(content)
-        # Filling the system's cache with gigabytes that nobody will read can cost more than scoring.
+        # Filling the system's cache with gigabytes that go unread can cost more than scoring.
         if self._cached > RELEASED_BYTES and sys.platform == "linux":
             os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             self._cached = 0

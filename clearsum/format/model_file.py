@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass
-from importlib.metadata import version
 from math import prod
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from clearsum.additive import AdditiveModel
 from clearsum.errors import ModelFileError
 from clearsum.format.graph import INTERCEPT, TABLES, build_graph
 from clearsum.format.metadata import Metadata
+from clearsum.version import VERSION
 
 # To raise this: keep reading every earlier version, keep its graph builder for `verify`, add a
 # fixture under tests/fixtures/, and update docs/model-format.md.
@@ -45,7 +45,7 @@ def serialize(model: AdditiveModel, metadata: Metadata) -> bytes:
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET)],
         producer_name=PRODUCER,
-        producer_version=version("clearsum"),
+        producer_version=VERSION,
     )
     properties = {VERSION_KEY: str(FORMAT_VERSION), METADATA_KEY: metadata.model_dump_json()}
     helper.set_model_props(proto, properties)

@@ -1,6 +1,5 @@
 """The report on a model, for a validator."""
 
-from importlib.metadata import version
 from typing import Any
 
 from clearsum.drift import FEWEST_ROWS, LARGE, MODERATE
@@ -11,6 +10,7 @@ from clearsum.pages.rendering import make_environment
 from clearsum.pictures.effects import draw_component
 from clearsum.pictures.overviews import draw_comparison, draw_importance, draw_path
 from clearsum.proof import prove
+from clearsum.version import VERSION
 
 
 def model_facts(model: Model, most_drawn: int | None = None) -> dict[str, Any]:
@@ -41,6 +41,6 @@ def make_report(model: Model, evaluation: Evaluation | None = None, data_name: s
             draw_comparison=draw_comparison,
             metric_titles=TITLES,
             drift_limits=(FEWEST_ROWS, MODERATE, LARGE),
-            version=version("clearsum"),
+            version=VERSION,
         )
     )

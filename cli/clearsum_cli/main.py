@@ -5,11 +5,11 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 from itertools import takewhile
 from typing import Any
 
 from clearsum.errors import ClearsumError, quote, suggest
+from clearsum.version import VERSION
 from clearsum_cli import audit, demo, drift, inspect, report, score, serve, tables, train, verify
 
 BAD_INPUT = 2
@@ -54,7 +54,7 @@ def build_parser() -> argparse.ArgumentParser:
         description="Fit, score and serve sparse additive models that explain every prediction.",
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=f"clearsum {version('clearsum')}")
+    parser.add_argument("--version", action="version", version=f"clearsum {VERSION}")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         text = command.__doc__

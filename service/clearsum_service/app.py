@@ -1,5 +1,6 @@
 """The service that `clearsum serve`, `bentoml serve` and a bento all run."""
 
+import os
 from functools import cache
 from typing import Any
 
@@ -42,7 +43,9 @@ class Clearsum:
     @bentoml.on_deployment
     @staticmethod
     def check_settings() -> None:
-        check_start_up(Settings.from_environment())
+        settings = Settings.from_environment().with_absolute_paths()
+        os.environ.update(settings.to_environment())
+        check_start_up(settings)
 
     @bentoml.on_startup
     async def start(self) -> None:

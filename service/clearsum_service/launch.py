@@ -5,12 +5,10 @@ import os
 import socket
 import tempfile
 from ipaddress import ip_address
-from pathlib import Path
 from typing import Any, cast
 
 from clearsum.errors import ClearsumError
 
-from .audit.store import is_url
 from .settings import Settings
 from .worker import check_start_up
 
@@ -18,7 +16,7 @@ from .worker import check_start_up
 def serve(settings: Settings, host: str, port: int) -> None:
     """Serve until interrupted."""
     address = _bindable_address(host, port, bool(settings.keys or settings.allow_no_keys))
-    settings = _with_absolute_paths(settings)
+    settings = settings.with_absolute_paths()
     check_start_up(settings)
     # Servers that share a BentoML home reset each other's counters. An empty working folder also
     # keeps the user's own modules off the workers' import path.
@@ -27,15 +25,6 @@ def serve(settings: Settings, host: str, port: int) -> None:
         from .app import Clearsum  # BentoML reads its environment on import.
 
         cast(Any, Clearsum).serve_http(host=address, port=port)
-
-
-def _with_absolute_paths(settings: Settings) -> Settings:
-    paths: dict[str, Any] = {
-        name: each.absolute() for name, each in settings if isinstance(each, Path)
-    }
-    if settings.keeps_log and not is_url(settings.audit):
-        paths["audit"] = str(Path(settings.audit).absolute())
-    return settings.model_copy(update=paths)
 
 
 def _bindable_address(host: str, port: int, may_be_wide: bool) -> str:

@@ -9,13 +9,16 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from clearsum.errors import ClearsumError
 from clearsum.session import Device
 
+from .audit.store import is_url
+
 PREFIX = "CLEARSUM_"
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    models: Path = Path("exported_models")
+    # `bentoml serve` takes no model, so it gets those beside the source, in a clone or a bento.
+    models: Path = Path(__file__).parents[2] / "exported_models"
     device: Device = "cpu"
     workers: int = Field(default=1, ge=1)
     audit: str = Field(default="audit", min_length=1)
@@ -48,6 +51,15 @@ class Settings(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             raise ClearsumError(f"{names[str(first['loc'][0])]}: {first['msg']}") from None
+
+    def with_absolute_paths(self) -> "Settings":
+        """Workers start in another folder."""
+        paths: dict[str, Any] = {
+            name: each.absolute() for name, each in self if isinstance(each, Path)
+        }
+        if self.keeps_log and not is_url(self.audit):
+            paths["audit"] = str(Path(self.audit).absolute())
+        return self.model_copy(update=paths)
 
     def to_environment(self) -> dict[str, str]:
         return {PREFIX + name.upper(): "" if value is None else str(value) for name, value in self}

@@ -1,5 +1,6 @@
 """Fit sparse, hierarchical additive models in PyTorch, and export them to ONNX."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,10 @@ if TYPE_CHECKING:
     from clearsum_training.estimators import AdditiveClassifier, AdditiveRegressor
 
 __all__ = ["AdditiveClassifier", "AdditiveRegressor"]
+
+# OpenMP reads this when it loads. By default, idle threads spin 30 times as long, which makes a fit
+# several times slower once anything else wants a core.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 
 # Imported on first use, so that the training core runs where scikit-learn and onnx are absent.

@@ -7,7 +7,6 @@ import struct
 import uuid
 from collections.abc import Sequence
 from functools import cache
-from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from pydantic_core import from_json, to_json
 from clearsum.arrays import Floats
 from clearsum.explanation import Explanation
 from clearsum.model import Model
+from clearsum.version import VERSION
 
 from .chain import SALT_BYTES, Entry, reference_key, salted
 
@@ -60,7 +60,7 @@ class Details(NamedTuple):
 
 @cache
 def software(provider: str) -> Software:
-    return Software(version("clearsum"), onnxruntime.__version__, provider)
+    return Software(VERSION, onnxruntime.__version__, provider)
 
 
 def numbers_of(explanation: Explanation) -> Floats:

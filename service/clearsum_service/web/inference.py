@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from http import HTTPStatus
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from starlette.responses import Response
 from clearsum.errors import quote
 from clearsum.features import NumericFeature
 from clearsum.model import Model
+from clearsum.version import VERSION
 
 from ..failures import Failure, check_record_count, invalid_request
 from ..predictions import Decisions
@@ -114,9 +114,7 @@ def _find_model(call: Call) -> Model:
 async def server_metadata(_: Call) -> Response:
     """The server's name, version and extensions"""
     extensions = ["binary_tensor_data"]
-    return json_response(
-        {"name": "clearsum", "version": version("clearsum"), "extensions": extensions}
-    )
+    return json_response({"name": "clearsum", "version": VERSION, "extensions": extensions})
 
 
 async def server_live(_: Call) -> Response:

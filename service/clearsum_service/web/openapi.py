@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Any
 
 from pydantic import BaseModel
 from starlette.responses import Response
 
 from clearsum.model import Model
+from clearsum.version import VERSION
 
 from ..jobs.job import JobOptions
 from ..schemas import PredictRequest
@@ -56,7 +56,7 @@ class _Document:
             "openapi": "3.1.0",
             "info": {
                 "title": "Clearsum",
-                "version": version("clearsum"),
+                "version": VERSION,
                 "description": "Predictions with their exact breakdown by component.",
             },
             "paths": paths,
