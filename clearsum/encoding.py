@@ -104,7 +104,7 @@ class Encoder:
         if self._name_set <= record.keys():
             return self.names
         matcher = NameMatcher([field for field in record if isinstance(field, str)])
-        return [_only_field(matcher.candidates(name)) for name in self.names]
+        return list(map(_only_field, matcher.candidates_for_each(self.names)))
 
     def encode_cells(self, rows: Sequence[Sequence[Any]]) -> Floats:
         """Encode JSON values that are in the order of `names`."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -32,7 +33,9 @@ def usable_rows(
 ) -> Rows:
     """What is dropped is counted in `notes`."""
     (target,) = table.find([target])
-    table = _drop(table, _missing_targets(table, target), "have no target", notes)
+    gone, markers = _missing_targets(table, target)
+    hint = f" ({', '.join(map(quote, markers))} counts as none)" if markers else ""
+    table = _drop(table, gone, f"have no target{hint}", notes)
     weights = np.ones(len(table)) if weight is None else _read_weights(table, weight)
     table, weights = _drop(table, weights == 0, "have a weight of 0", notes), weights[weights > 0]
     if offset is None:
@@ -82,11 +85,12 @@ def _because(cause: str, cell: object) -> str:
     return f"{quote(cell)} {cause}"
 
 
-def _missing_targets(table: Table, name: str) -> Bools:
+def _missing_targets(table: Table, name: str) -> tuple[Bools, list[str]]:
+    """Also return the markers that the user may have meant as a class."""
     cells, places = distinct_cells(table, name)
     levels = [read_level(cell) for cell in cells]
     gone = [level is None or level.casefold() in USUALLY_MISSING for level in levels]
-    return np.array(gone, bool)[places]
+    return np.array(gone, bool)[places], list(filter(None, compress(levels, gone)))
 
 
 def _drop(table: Table, rows: Bools, reason: str, notes: list[str]) -> Table:

@@ -127,6 +127,8 @@ def _score(
             writer.write_table(part.results)
             rejects.append(part.rejects)
             empty_lines += part.empty_lines
+        if writer:
+            writer.close()  # Where every row was rejected, only this writes the schema.
     table = pa.concat_tables(rejects).replace_schema_metadata({"empty_lines": str(empty_lines)})
     table = table.set_column(0, "file", pa.repeat(str(partition.source), len(table)))
     with (

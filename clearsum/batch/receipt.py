@@ -26,7 +26,7 @@ def hash_file(path: Path) -> str:
 
 @dataclass
 class Counts:
-    """Rows read are rows scored plus rows rejected. `unseen` counts rows by feature."""
+    """Rows read are rows scored plus rows rejected. `unseen` and `missing` go by feature."""
 
     read: int = 0
     scored: int = 0
@@ -34,15 +34,17 @@ class Counts:
     flagged: int = 0
     empty_lines: int = 0
     unseen: Counter[str] = field(default_factory=Counter)
+    missing: Counter[str] = field(default_factory=Counter)
 
     def add(self, part: Scored) -> None:
         self.read += len(part.results) + len(part.rejects)
         self.scored += len(part.results)
         self.rejected += len(part.rejects)
         self.empty_lines += part.empty_lines
+        by_kind = {"unseen": self.unseen, "missing": self.missing}
         for pattern in pc.value_counts(part.results["flags"]).to_pylist():
             text, rows = pattern["values"], pattern["counts"]
             self.flagged += rows if text else 0
-            for flag in json.loads(text) if '"unseen"' in text else ():
-                if flag["kind"] == "unseen":
-                    self.unseen[flag["feature"]] += rows
+            for flag in json.loads(text) if '"unseen"' in text or '"missing"' in text else ():
+                if flag["kind"] in by_kind:
+                    by_kind[flag["kind"]][flag["feature"]] += rows

@@ -3,6 +3,8 @@
 import math
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -54,3 +56,11 @@ class NameMatcher:
 
     def candidates(self, text: str) -> list[str]:
         return [text] if text in self._exact else self._loose.get(loose_name(text), [])
+
+    def candidates_for_each(self, texts: Sequence[str]) -> list[list[str]]:
+        """Texts that differ only in spelling, such as B and b, must each be found exactly."""
+        spellings = Counter(map(loose_name, set(texts)))
+        return [
+            self.candidates(text) if text in self._exact or spellings[loose_name(text)] == 1 else []
+            for text in texts
+        ]

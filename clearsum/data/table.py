@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -47,7 +48,7 @@ class Table:
 
     def find(self, names: Sequence[str], unique: bool = True) -> list[str]:
         """Return the table's own spelling of each name, or raise an error listing the absent."""
-        matches = [self._matcher.candidates(name) for name in names]
+        matches = self._matcher.candidates_for_each(names)
         counts = Counter(self.names)
         problems = []
         for name, found in zip(names, matches, strict=True):
@@ -117,7 +118,9 @@ def _to_column(name: object, cells: Any) -> pa.Array:
     if isinstance(cells, pa.Array | pa.ChunkedArray):
         return _plain(cells)
     if getattr(cells, "dtype", np.dtype(object)) != np.dtype(object):
-        return _plain(pa.array(cells, from_pandas=False))
+        with suppress(pa.ArrowException, TypeError):  # Arrow lacks some types, such as intervals.
+            return _plain(pa.array(cells, from_pandas=False))
+        cells = cells.astype(object)
     # Arrow would turn True among floats into 1.0, so loose cells go through their spelling.
     kinds = {type(cell) for cell in cells if cell is not None}
     if kinds <= {str} or kinds <= {float} or kinds <= {bool}:

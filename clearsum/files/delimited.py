@@ -3,11 +3,12 @@
 import csv
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from io import TextIOWrapper
+from itertools import islice, tee
 from pathlib import Path
 from typing import TextIO
 
-from clearsum.data.table import NumberStyle
 from clearsum.errors import ClearsumError, quote
 from clearsum.files.grid import read_grid
 from clearsum.files.layout import Layout, detect_layout
@@ -23,7 +24,7 @@ def read_delimited(path: Path, options: FileOptions) -> Iterator[Part]:
         head = file.read(HEAD_CHARACTERS)
         layout = detect_layout(head.removeprefix(BYTE_ORDER_MARK), len(head) < HEAD_CHARACTERS)
         if options.decimal:
-            layout = replace(layout, style=NumberStyle(options.decimal, declared=True))
+            layout = replace(layout, style=options.style)
         file.seek(0)
         for _ in range(layout.lines_before_data):
             file.readline()
@@ -31,23 +32,35 @@ def read_delimited(path: Path, options: FileOptions) -> Iterator[Part]:
 
 
 def _rows(file: TextIO, layout: Layout) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(file, delimiter=layout.separator, skipinitialspace=True)
-    last_line = layout.lines_before_data
+    read = partial(csv.reader, delimiter=layout.separator, skipinitialspace=True)
+    texts, copies = tee(file)
+    reader, last_line = read(texts), layout.lines_before_data
     try:
         for cells in reader:
             line, last_line = last_line + 1, layout.lines_before_data + reader.line_num
-            if last_line > line:
-                _check_quotes(line, cells, layout)
+            if last_line == line:
+                next(copies)
+            else:
+                _check_quotes(
+                    line, cells, layout, read(islice(copies, last_line - line + 1), strict=True)
+                )
             yield line, cells
     except csv.Error as error:
-        raise ClearsumError(f"line {last_line + 1}: {error}; is a quote left open?") from error
+        raise ClearsumError(
+            f"line {last_line + 1} leaves a quote open, or has a cell of over "
+            f"{csv.field_size_limit():,} characters"
+        ) from error
 
 
-def _check_quotes(line: int, cells: list[str], layout: Layout) -> None:
-    """A quote that is never closed would swallow the rows after it without a sound."""
-    for cell in cells:
-        later_lines = cell.splitlines()[1:]
-        if any(text.count(layout.separator) == len(layout.names) - 1 for text in later_lines[:1]):
-            raise ClearsumError(
-                f"line {line} opens a quote that takes in the next rows: {quote(cell)}"
-            )
+def _check_quotes(line: int, cells: list[str], layout: Layout, strict: Iterator[list[str]]) -> None:
+    """A stray quote takes in the rows after it, up to the next quote or the end of the file."""
+    width = len(layout.names)
+    next_lines = [text for cell in cells for text in list(filter(None, cell.splitlines()))[1:2]]
+    try:
+        next(strict)
+        is_stray = any(text.count(layout.separator) in (width - 1, width) for text in next_lines)
+    except csv.Error:
+        is_stray = True
+    if is_stray:
+        cell = max(cells, key=len)
+        raise ClearsumError(f"line {line} opens a quote that takes in the next rows: {quote(cell)}")

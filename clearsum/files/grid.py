@@ -46,7 +46,7 @@ def read_grid(
         if (len(kept) + len(malformed)) * width >= TEXT_CELLS:
             yield part()
             kept, malformed, empty_lines = [], [], 0
-        row, last_line = next(row_numbers), line
+        row = next(row_numbers)
         if len(cells) == width:
             kept.append((row, line, cells))
         elif len(cells) > width and not "".join(cells[width:]).strip():
@@ -56,6 +56,9 @@ def read_grid(
             malformed.append(Malformed(row, line, cause, layout.separator.join(cells)))
         if len(total_lines) < 2 and _is_total(cells):
             total_lines.append(line)
+            last_line = line
+        elif total_lines and sum(map(bool, cells)) >= min(width, 2):  # Not a footnote.
+            last_line = line
     # A label that other rows carry too is a level.
     if total_lines == [last_line] and next(row_numbers) > 1:
         raise ClearsumError(f"line {last_line} looks like a row of totals; delete it")
@@ -63,4 +66,5 @@ def read_grid(
 
 
 def _is_total(cells: list[str]) -> bool:
-    return next(filter(None, cells), "").strip(" :").casefold() in TOTAL_LABELS
+    label = next(filter(None, cells), "").partition("(")[0]
+    return label.strip(" :").casefold() in TOTAL_LABELS

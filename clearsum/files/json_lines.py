@@ -12,7 +12,7 @@ import pyarrow as pa
 from pydantic_core import from_json, to_json
 
 from clearsum.data.cells import loose_name, spell
-from clearsum.data.table import NumberStyle, Table
+from clearsum.data.table import Table
 from clearsum.errors import ClearsumError, quote
 from clearsum.files.parts import TEXT_CELLS, FileOptions, Malformed, Part
 
@@ -43,7 +43,7 @@ def read_json_lines(path: Path, options: FileOptions) -> Iterator[Part]:
                 ],
                 row_ids=np.array([row for row, _, _ in kept], np.int64),
                 lines=np.array([line for _, line, _ in kept], np.int64),
-                style=NumberStyle(declared=options.decimal is not None),
+                style=options.style,
             )
             yield Part(table, raw.tell() / size, tuple(malformed))
 

@@ -88,17 +88,19 @@ def _usual_width(rows: list[Row]) -> int:
     return max(counts, key=lambda width: (counts[width], width))
 
 
-def _regularity(rows: list[Row]) -> tuple[float, int]:
+def _regularity(rows: list[Row]) -> tuple[float, int, int]:
     """Rate a separator by how many rows it cuts into the usual number of fields, if over one."""
     if not rows or (width := _usual_width(rows)) == 1:
-        return 0, 0
-    header = rows[_find_header(rows)]
+        return 0, 0, 0
+    header, *body = rows[_find_header(rows) :]
     if (
         len(header.cells) < width - 1
         or sum(map(bool, map(_NUMBER.match, header.cells))) > width / 2
     ):
-        return 0.1, width  # Only the data is cut, as by decimal commas.
-    return round(sum(len(row.cells) == width for row in rows) / len(rows), 1), width
+        return 0.1, 0, width  # Only the data is cut, as by decimal commas.
+    share = sum(len(row.cells) == width for row in rows) / len(rows)
+    # A mark within the data can be as regular, but it loses a row, which it takes for the header.
+    return round(share, 1), sum(1 if len(row.cells) == width else -1 for row in body), width
 
 
 def _find_header(rows: list[Row]) -> int:

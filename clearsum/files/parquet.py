@@ -1,12 +1,13 @@
 """Stream a Parquet file, or one of its row groups."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow.parquet as parquet
 
 from clearsum.data.table import from_arrow
-from clearsum.files.parts import TYPED_CELLS, Part
+from clearsum.files.parts import TYPED_CELLS, FileOptions, Part
 
 MOST_ROWS = 2**15
 # Without a buffer, a row group is read whole, however large it is.
@@ -18,7 +19,7 @@ def count_row_groups(path: Path) -> int:
         return int(parquet.read_metadata(source).num_row_groups)
 
 
-def read_parquet(path: Path, only_group: int | None) -> Iterator[Part]:
+def read_parquet(path: Path, options: FileOptions, only_group: int | None) -> Iterator[Part]:
     with (
         path.open("rb") as source,
         parquet.ParquetFile(source, buffer_size=BUFFER_BYTES, pre_buffer=False) as file,
@@ -32,6 +33,6 @@ def read_parquet(path: Path, only_group: int | None) -> Iterator[Part]:
                 rows += metadata.row_group(group).num_rows
                 continue
             for batch in file.iter_batches(length, [group], use_threads=False):
-                table = from_arrow(batch, rows)
+                table = replace(from_arrow(batch, rows), style=options.style)
                 rows += len(table)
                 yield Part(table, rows / metadata.num_rows)

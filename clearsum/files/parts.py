@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from clearsum.data.table import DecimalMark, Table
+from clearsum.data.table import DecimalMark, NumberStyle, Table
 
 # A part holds about this many cells, so that memory follows neither a file's length nor its width.
 TEXT_CELLS, TYPED_CELLS = 2**18, 2**21
@@ -16,6 +16,10 @@ class FileOptions:
     encoding: str = "utf-8"
     decimal: DecimalMark | None = None
     sheet: str | None = None
+
+    @property
+    def style(self) -> NumberStyle:
+        return NumberStyle(self.decimal or ".", declared=self.decimal is not None)
 
 
 class Malformed(NamedTuple):

@@ -89,7 +89,7 @@ def _parts(path: Path, options: FileOptions, row_group: int | None) -> Iterator[
         raise ClearsumError(NOT_READ[ending])
     match FORMATS.get(ending):
         case "parquet":
-            return read_parquet(path, row_group)
+            return read_parquet(path, options, row_group)
         case "jsonl":
             return read_json_lines(path, options)
         case "xlsx":

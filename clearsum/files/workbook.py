@@ -1,8 +1,10 @@
 """Stream one sheet of an xlsx workbook. Its cells are spelled as a CSV file would hold them."""
 
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,6 +14,7 @@ from zipfile import BadZipFile
 import openpyxl
 
 from clearsum.data.cells import NameMatcher, spell
+from clearsum.data.numbers import AMBIGUOUS, plain_pattern
 from clearsum.data.table import NumberStyle
 from clearsum.errors import ClearsumError, quote
 from clearsum.files.grid import read_grid
@@ -20,7 +23,7 @@ from clearsum.files.parts import FileOptions, Part
 
 
 def read_workbook(path: Path, options: FileOptions) -> Iterator[Part]:
-    style = NumberStyle(options.decimal or ".", declared=options.decimal is not None)
+    style = options.style
     try:
         # A workbook is read either for its formulas or for their saved results.
         with (
@@ -34,6 +37,10 @@ def read_workbook(path: Path, options: FileOptions) -> Iterator[Part]:
             head = list(islice(_rows(*sheets, style), ROWS_EXAMINED))
             widest = max((len(cells) for _, cells in head), default=0)
             layout = sheet_layout([Row(line, _pad(cells, widest)) for line, cells in head], style)
+            if not style.declared:
+                below = sheets[0].iter_rows(layout.lines_before_data + 1, values_only=True)
+                doubtful = _doubtful_columns(islice(below, ROWS_EXAMINED), layout.names)
+                layout = replace(layout, style=replace(style, doubtful=doubtful))
             rows = (
                 (line, _pad(cells, len(layout.names)))
                 for line, cells in _rows(*sheets, style)
@@ -82,6 +89,17 @@ def _rows(results: Any, formulas: Any, style: NumberStyle) -> Iterator[tuple[int
         texts = [_spell(cell.value, style) for cell in cells]
         if "".join(texts).strip():
             yield line, texts
+
+
+def _doubtful_columns(rows: Iterable[tuple[object, ...]], names: list[str]) -> frozenset[str]:
+    """Return those with text such as 31.000, and none such as 0.25 to show what its point means."""
+    unclear: set[str] = set()
+    clear: set[str] = set()
+    for cells in rows:
+        for name, cell in zip(names, cells, strict=False):
+            if isinstance(cell, str) and "." in cell and re.match(plain_pattern("."), cell.strip()):
+                (unclear if re.match(AMBIGUOUS, cell.strip()) else clear).add(name)
+    return frozenset(unclear - clear)
 
 
 def _spell(value: object, style: NumberStyle) -> str:

@@ -15,6 +15,7 @@ import pyarrow.csv as arrow_csv
 import pyarrow.parquet as parquet
 from pydantic_core import from_json, to_json
 
+from clearsum.data.cells import spell
 from clearsum.data.numbers import plain_pattern
 from clearsum.data.table import is_text
 from clearsum.errors import ClearsumError
@@ -136,6 +137,14 @@ def _json_line(row: dict[str, Any]) -> bytes:
     return to_json(row, inf_nan_mode="null", bytes_mode="base64") + b"\n"
 
 
+def _spell_bytes(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """CSV holds only text, so a UUID is spelled out, and other bytes go in hexadecimal."""
+    if "binary" not in str(getattr(column.type, "storage_type", column.type)):
+        return column
+    cells = [each.hex() if isinstance(each, bytes) else spell(each) for each in column.to_pylist()]
+    return pa.chunked_array([cells], pa.string())
+
+
 def _disarm_formulas(table: pa.Table) -> pa.Table:
     """Put an apostrophe before text that a spreadsheet would run. Signed numbers are left alone."""
 
@@ -148,5 +157,5 @@ def _disarm_formulas(table: pa.Table) -> pa.Table:
             pc.and_not(risky, is_number), pc.utf8_replace_slice(text, 0, 0, "'"), text
         )
 
-    columns = [disarm(column) if is_text(column) else column for column in table.columns]
+    columns = [disarm(each) if is_text(each) else each for each in map(_spell_bytes, table.columns)]
     return pa.table(columns, names=disarm(pa.array(table.column_names)).to_pylist())

@@ -14,7 +14,7 @@ from clearsum.version import VERSION
 
 
 def model_facts(model: Model, most_drawn: int | None = None) -> dict[str, Any]:
-    """Return what the macros in model.html take. Components are drawn in order of importance."""
+    """Return what the macros in parts.html take. Components are drawn in order of importance."""
     metadata = model._file.metadata
     ranked = sorted(enumerate(metadata.components), key=lambda each: -each[1].importance)
     return {

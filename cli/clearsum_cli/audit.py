@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         each.add_argument("--since", type=_moment, metavar="TIME", help=TIME)
         each.add_argument("--until", type=_moment, metavar="TIME", help="not included")
         each.add_argument("--reference", metavar="TEXT")
-        each.add_argument("--model", metavar="ID")
+        each.add_argument("--model", metavar="ID", help="a model's id, or its start")
 
     add(_verify, "verify").add_argument(
         "--heads", type=Path, metavar="FILE", help="the output of an earlier run, to check against"
@@ -72,13 +72,17 @@ def _days_ago(text: str) -> datetime:
 
 def run(arguments: argparse.Namespace) -> int | None:
     require_extras("serve")
-    from clearsum_service.audit.reader import Selection
+    from clearsum_service.audit.reader import LogReader, Selection
     from clearsum_service.audit.store import open_store
 
+    store = open_store(arguments.audit)
+    if getattr(arguments, "model", None) is not None:
+        with LogReader(store) as reader:
+            arguments.model = reader.full_model_id(arguments.model)
     selection = Selection(
         **{each.name: getattr(arguments, each.name, None) for each in fields(Selection)}
     )
-    status: int | None = arguments.action(open_store(arguments.audit), selection, arguments)
+    status: int | None = arguments.action(store, selection, arguments)
     return status
 
 

@@ -11,6 +11,7 @@ from clearsum_cli.summary import count
 
 if TYPE_CHECKING:
     from clearsum.batch.receipt import Counts
+    from clearsum.model import Model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,6 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
         keep=tuple(arguments.keep),
         rejects=arguments.rejects is not None,
     )
+    model = load(arguments.model, arguments.device)
     layout = "{percentage:3.0f}%|{bar:30}| {desc} {elapsed}<{remaining}"
     # With None, tqdm draws only on a terminal.
     with tqdm(total=1.0, bar_format=layout, leave=False, disable=None) as bar:
@@ -67,7 +69,7 @@ def run(arguments: argparse.Namespace) -> None:
             bar.update(max(0, min(share, 1) - bar.n))
 
         counts = score_files(
-            load(arguments.model, arguments.device),
+            model,
             arguments.data,
             arguments.out,
             options,
@@ -76,7 +78,7 @@ def run(arguments: argparse.Namespace) -> None:
             scheduler=arguments.scheduler,
             listener=show,
         )
-    _warn(counts, arguments.rejects)
+    _warn(model, counts, arguments.rejects)
     print(f"Wrote {arguments.out}: {count(counts.scored, 'row')}, {counts.flagged:,} with flags")
 
 
@@ -89,12 +91,21 @@ def _check_destinations(arguments: argparse.Namespace) -> None:
         check_destination(path, arguments.data, arguments.model)
 
 
-def _warn(counts: "Counts", rejects: Path | None) -> None:
+def _warn(model: "Model", counts: "Counts", rejects: Path | None) -> None:
     warnings = [
         f"{name!r} has a level that training never saw in {count(rows, 'row')}; it was scored at "
         "the average"
         for name, rows in counts.unseen.items()
     ]
+    for feature in model._file.metadata.features:
+        rows = counts.missing[feature.name]
+        if rows and not feature.missing_seen:
+            warnings.append(
+                f"{feature.name!r} is missing in {count(rows, 'row')}, and never was in training; "
+                "it was scored at the average"
+            )
+        elif rows == counts.scored > 1:
+            warnings.append(f"{feature.name!r} is missing in every row")
     if counts.empty_lines:
         warnings.append(
             f"skipped {count(counts.empty_lines, 'line')} with nothing but separators; to score a "

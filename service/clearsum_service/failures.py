@@ -37,13 +37,17 @@ def check_record_count(count: int, most: int) -> None:
         raise Failure(HTTPStatus.UNPROCESSABLE_ENTITY, "too_many_records", message)
 
 
-def as_failure(error: Exception) -> Failure:
+def as_failure(error: BaseException) -> Failure:
     if isinstance(error, Failure):
         return error
     if isinstance(error, InputError):
         details = [_detail(each.row, each.column, each.cause) for each in error.problems]
         return _invalid("invalid_record", details)
     if isinstance(error, ValidationError):
+        if error.error_count() > MOST_DETAILS:  # Spelling each one out could take seconds.
+            return invalid_request(
+                None, f"{error.error_count():,} of its fields are unknown or wrong"
+            )
         problems = error.errors(include_input=False)
         if problems[0]["type"] == "json_invalid":
             return Failure(HTTPStatus.BAD_REQUEST, "invalid_json", problems[0]["msg"])

@@ -1,6 +1,6 @@
 """The bodies of requests and replies."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -8,6 +8,7 @@ from clearsum.format.metadata import Label
 
 # For a multiclass model, each number is an object keyed by label.
 Number = float | dict[str, float]
+ReferenceText = Annotated[str, Field(max_length=256)]
 
 
 class PredictRequest(BaseModel):
@@ -15,10 +16,13 @@ class PredictRequest(BaseModel):
 
     records: list[dict[str, Any]] = Field(
         min_length=1,
+        fail_fast=True,
         description="One object for each case, keyed by feature. null means missing.",
     )
     model: str | None = Field(None, description="Needed when several models are served")
-    references: list[str | int] | None = Field(None, description="Your own id for each record")
+    references: list[ReferenceText | int] | None = Field(
+        None, fail_fast=True, description="Your own id for each record"
+    )
     explain: bool = Field(True, description="false leaves the breakdown out of the reply")
 
 

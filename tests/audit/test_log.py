@@ -276,3 +276,10 @@ def test_stored_logs_of_every_version_open_whole(cli, tmp_path, version):
     assert cli("audit", "verify", "--audit", copy, "--heads", stored / "heads.txt")[0] == 0
     assert cli("audit", "replay", "--audit", copy)[0] == 0
     assert cli("audit", "export", "--audit", copy)[1] == (stored / "decisions.jsonl").read_text()
+
+
+def test_a_model_is_selected_by_the_start_of_its_id(audit, results):
+    start = exported(audit)[0]["model"]["id"][:12]
+    assert len(exported(audit, "--model", start.upper())) == len(results)
+    status, _, error = audit("export", "--model", "binary")
+    assert status == 2 and start in error

@@ -5,6 +5,8 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as parquet
 import pytest
 
 import clearsum
@@ -113,3 +115,13 @@ def test_reading_stays_only_a_few_parts_ahead(model, frame, tmp_path, monkeypatc
     scored = parts.score_parts(clearsum.load(model), tmp_path / "data.csv", parts.ScoreOptions(), 2)
     ahead = [len(read) - done for done, _ in enumerate(scored)]
     assert len(ahead) == 150 and max(ahead) <= 3
+
+
+def test_kept_bytes_are_spelled_in_csv(cli, model_folder, frame, tmp_path):
+    rows = pa.table(frame[:1]).append_column("raw", [[b"=\xff"]])
+    parquet.write_table(
+        rows.append_column("id", pa.array([bytes(16)], pa.uuid())), tmp_path / "a.parquet"
+    )
+    flags = "--out", tmp_path / "out.csv", "--keep", "raw", "--keep", "id"
+    assert cli("score", model_folder / "binary.onnx", tmp_path / "a.parquet", *flags)[0] == 0
+    assert '"3dff","00000000-0000-' in (tmp_path / "out.csv").read_text()

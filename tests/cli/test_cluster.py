@@ -27,10 +27,12 @@ def cluster():
 
 @pytest.fixture
 def score(model_folder, frame, tmp_path):
-    """Score 31 partitions, one with a bad row, and return the results and the rejects."""
+    """Score 33 partitions, some with bad rows or no good ones. Return results and rejects."""
     (folder := tmp_path / "in").mkdir()
     pd.concat([frame] * 4).to_parquet(folder / "a.parquet", row_group_size=200)
     frame[:3].assign(debt=[1, "x", 2]).to_csv(folder / "b.csv", index=False)
+    frame[:3].assign(debt="x").to_csv(folder / "c.csv", index=False)
+    frame[:0].to_csv(folder / "d.csv", index=False)
     model = clearsum.load(model_folder / "multiclass.onnx")
 
     def run(name, **options):

@@ -140,6 +140,15 @@ def test_formulas_stay_text_in_csv(cli, frame, tmp_path, model_folder):
     assert pd.read_csv(tmp_path / "out.csv")["note"].tolist() == ["'=1+1", "'@SUM(A1)", "-5"]
 
 
+def test_suspicious_gaps_are_counted_aloud(cli, frame, tmp_path, model_folder):
+    frame[:9].assign(income=None, months=[None, *range(8)]).to_csv(tmp_path / "a.csv", index=False)
+    _, _, error = cli(
+        "score", model_folder / "binary.onnx", tmp_path / "a.csv", "--out", tmp_path / "b.csv"
+    )
+    assert "'income' is missing in every row" in error
+    assert "'months' is missing in 1 row, and never was" in error
+
+
 def test_unseen_levels_are_counted_aloud(cli, frame, tmp_path, model_folder):
     frame[:3].assign(region=["west", "north.", "north"]).to_csv(tmp_path / "in.csv", index=False)
     error = cli(

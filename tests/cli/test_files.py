@@ -95,6 +95,11 @@ def with_line(place, line):
         (with_line(1, "EUR,EUR,months,,,,,1"), "holds units"),
         (with_line(10**6, "Total,1,2,,,,,3"), "row of totals"),
         (with_line(10**6, ",,,Total,,,,3"), "row of totals"),
+        (with_line(10**6, "Total (all),1,2,,,,,3\nSource: core,,,,,,,"), "row of totals"),
+        *(
+            (with_line(1450, f'1,2,3,north,True,yes,low,"1{after}'), "line 1451.*quote")
+            for after in ("", "\n", "\nnote", '\nnote\n1,2,3,"north",True,yes,low,1')
+        ),
         (with_line(7, "1,2,3"), "line 8 has 3 fields"),
         (with_line(7, '1,2,3,"north,True,yes,low,1'), "line 8.*quote"),
         (with_line(7, '"1,200",2,3,north,True,yes,low,1'), "line 8.*thousands.*--decimal"),
@@ -113,6 +118,38 @@ def test_another_column_does_not_settle_a_thousand(tmp_path, content):
     (tmp_path / "data.csv").write_text(content)
     (problem,) = read_numbers(read_file(tmp_path / "data.csv", FileOptions()), "amount").problems
     assert "--decimal" in problem.cause
+
+
+@pytest.mark.parametrize("title", ["", "Loans, March\n"])
+@pytest.mark.parametrize(
+    ("text", "first_row"),
+    [
+        ("a;b;c\n" + "1,5;2,25;3,75\n" * 30, ["1,5", "2,25", "3,75"]),
+        ("a\tb\tc\n" + "1,5\t2\t3\n" * 30, ["1,5", "2", "3"]),
+        ("a,b,c,d\n" + "x;y,2,3,4\n" * 30, ["x;y", "2", "3", "4"]),
+        ("a,b,c,d\n" + '"one\ntwo, three",2,3,4\n' * 30, ["one\ntwo, three", "2", "3", "4"]),
+    ],
+    ids=range(4),
+)
+def test_marks_in_every_row_are_not_the_separator(tmp_path, title, text, first_row):
+    (tmp_path / "data.csv").write_text(title + text)
+    table = read_file(tmp_path / "data.csv", FileOptions())
+    assert (table.names, len(table)) == (list("abcd"[: len(first_row)]), 30)
+    assert [column[0].as_py() for column in table.columns] == first_row
+
+
+def test_numbers_stored_as_text_follow_the_decimal_option(tmp_path):
+    rows = pd.DataFrame({"text": ["31.000", "850"], "number": [1.234, 2]})
+    rows.to_parquet(tmp_path / "data.parquet")
+    rows.to_excel(tmp_path / "data.xlsx", index=False)
+    for name in ("data.parquet", "data.xlsx"):
+        table = read_file(tmp_path / name, FileOptions(decimal=","))
+        assert [read_numbers(table, each).values.tolist() for each in rows] == [
+            [31000, 850],
+            [1.234, 2],
+        ]
+    table = read_file(tmp_path / "data.xlsx", FileOptions())
+    assert [len(read_numbers(table, each).problems) for each in rows] == [1, 0]
 
 
 def test_any_spelling_of_utf8_drops_the_byte_order_mark(tmp_path, frame):

@@ -34,6 +34,7 @@ def begin(client, path, start=b"", length=None):
         ("/predict", b" " * 20_001, None, 413, "body_too_large"),
         ("/predict", b'{"records": [' + b"{}," * 6, 1000, 422, "too_many_records"),
         ("/predict", b'{"records": [{"a": [[[[', 1000, 422, "too_deep"),
+        ("/v2/models/binary/infer", b'{"inputs": [{"data": [[[[', 1000, 422, "too_deep"),
         ("/jobs?model=binary", b"", 30_001, 413, "body_too_large"),
         ("/jobs?model=binary", b"a" * 30_001, None, 413, "body_too_large"),
     ],
@@ -42,12 +43,23 @@ def begin(client, path, start=b"", length=None):
 def test_a_refusal_comes_before_the_body_ends(guarded, path, start, length, status, code):
     with begin(guarded, path, start, length) as connection:
         reply = connection.getresponse()
-        assert (reply.status, json.load(reply)["error"]["code"]) == (status, code)
+        body = json.load(reply)
+        assert (reply.status, (body if "/v2" in path else body["error"])["code"]) == (status, code)
 
 
 def test_a_request_at_the_limits_is_answered(guarded, records):
     body = {"model": "binary", "records": [records[0] | {"unused": [[["{[" * 99]]]}] * 5}
     assert guarded.post("/predict", content=json.dumps(body).ljust(20_000)).status_code == 200
+
+
+def test_many_faults_in_a_body_cost_one_detail(client, records):
+    for body in (
+        {"records": [0] * 10**5},
+        {"records": records} | dict.fromkeys(map(str, range(10**4))),
+        {"records": records[:1], "references": ["x" * 257]},
+    ):
+        reply = client.post("/predict", json={"model": "binary", **body})
+        assert refusal(reply) == (422, "invalid_request") and len(reply.content) < 1000
 
 
 def test_a_busy_server_refuses_requests_but_answers_probes(guarded):

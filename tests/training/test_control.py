@@ -60,9 +60,18 @@ def test_dates_keep_their_order_however_they_are_spelled(frame, form):
     ).all()
 
 
+@pytest.mark.parametrize(
+    "form", ["{0.month:02}.{0.year}", "{0.month}/{0.year}", "{0.year}.{0.month}"]
+)
+def test_months_are_not_read_as_decimals(frame, form):
+    months = list(map(form.format, pd.date_range("2020-01-01", periods=len(frame))))
+    keys = prepared(frame.assign(month=months), **OPTIONS, time="month").validation.keys
+    assert (np.diff(keys) >= 0).all() and len(set(keys)) == 50
+
+
 def test_dates_that_could_be_read_two_ways_are_refused(frame):
     days = [f"{row % 12 + 1}/{row % 11 + 1}/2020" for row in range(len(frame))]
-    with pytest.raises(ClearsumError, match="day or the month first"):
+    with pytest.raises(ClearsumError, match="more than one order"):
         prepared(frame.assign(day=days), **OPTIONS, time="day")
 
 

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from sklearn.datasets import load_diabetes
@@ -78,6 +79,7 @@ def test_the_exposure_follows_the_rows_through_cross_validation():
     [
         ({"monotone": {"incme": 1}}, "did you mean 'income'"),
         ({"monotone": {"income": 2}}, "1, -1 or 0"),
+        ({"monotone": [0, 0, 0, 1, 0]}, "'region' is a category, so it needs an order"),
         ({"options": {"bag": 2}}, "did you mean 'bags'"),
         ({"options": {"seed": 2}}, "a parameter or fit settles it"),
     ],
@@ -90,3 +92,14 @@ def test_bad_parameters_are_named(frame, parameters, message):
 def test_a_column_that_is_left_out_gives_a_warning(frame):
     with pytest.warns(UserWarning, match="left out 'branch'"):
         AdditiveRegressor(threads=1).fit(frame[FEATURES][:99].assign(branch=1), frame.amount[:99])
+
+
+def test_pandas_categories_of_any_kind_are_categories(frame):
+    X = pd.DataFrame(
+        {"code": pd.Categorical(frame.months % 3 * 7), "band": pd.cut(frame.income, 3)}
+    )
+    fitted = AdditiveRegressor(options={"keep": list(X)}, threads=1).fit(
+        X[:200], frame.amount[:200]
+    )
+    assert [each["kind"] for each in fitted.model_.describe()["features"]] == ["categorical"] * 2
+    assert len(fitted.predict(X.assign(unused=pd.arrays.SparseArray(frame.debt)))) == len(X)

@@ -6,6 +6,8 @@ import pyarrow as pa
 import pytest
 
 from clearsum import ClearsumError
+from clearsum.data.table import as_table
+from clearsum.encoding import Encoder
 from clearsum_training.options import make_options, read_config
 from support import prepared, train_to
 
@@ -154,3 +156,13 @@ def test_a_config_keeps_labels_as_they_are_typed(tmp_path):
     path.write_text("target: y\ntarget: z\n")
     with pytest.raises(ClearsumError, match="given twice"):
         read_config(path)
+
+
+def test_a_feature_does_not_borrow_its_namesakes_column(frame):
+    encoder = Encoder(
+        prepared(pd.DataFrame({"B": frame.income, "b": frame.debt, "y": frame.amount})).features
+    )
+    with pytest.raises(ClearsumError, match=r"'b'.* absent"):
+        encoder.encode_records([{"B": 1.5}])
+    with pytest.raises(ClearsumError, match=r"'b'.* not in the data"):
+        encoder.encode_table(as_table({"B": [1.5]}))

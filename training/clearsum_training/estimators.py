@@ -42,7 +42,7 @@ class _Additive(BaseEstimator):
         self,
         *,
         max_components: int | None = None,
-        monotone: Mapping[Any, int] | None = None,
+        monotone: Mapping[Any, int] | Sequence[int] | None = None,
         hierarchy: Hierarchy = "strong",
         special: Mapping[Any, Sequence[float | str]] | None = None,
         categorical: Sequence[Column] | None = None,
@@ -108,7 +108,7 @@ class _Additive(BaseEstimator):
                 other_features, roles["target"], as_target(other_y, self), *weights
             )
 
-        options = make_options(self._options(features.names, own_options) | roles)
+        options = make_options(self._options(X, features.names, own_options) | roles)
         trained = train(prepare(table, options, other, allow_tiny=True), function=self.loss)
         summary = trained.metadata.training
         left_out = [f"left out {quote(each)}: {why}" for each, why in summary.left_out.items()]
@@ -116,7 +116,7 @@ class _Additive(BaseEstimator):
             warnings.warn(note, stacklevel=3)
         return Model(proven_file(trained), type(self).__name__)
 
-    def _options(self, names: list[str], own: dict[str, Any]) -> dict[str, Any]:
+    def _options(self, X: Any, names: list[str], own: dict[str, Any]) -> dict[str, Any]:
         def name_of(column: Column) -> str:
             if isinstance(column, str):
                 return column
@@ -124,10 +124,18 @@ class _Additive(BaseEstimator):
                 raise ClearsumError(f"there is no column {column} among {len(names)}")
             return names[column]
 
-        directions = {name_of(column): each for column, each in (self.monotone or {}).items()}
+        given = {} if self.monotone is None else self.monotone
+        by_column = given.items() if isinstance(given, Mapping) else enumerate(given)
+        directions = {name_of(column): each for column, each in by_column}
         if any(each not in (-1, 0, 1) for each in directions.values()):
             raise ClearsumError("monotone must map each column to 1, -1 or 0")
         categorical = [self.categorical] if isinstance(self.categorical, str) else self.categorical
+        levels = [] if categorical is None else list(map(name_of, categorical))
+        # A pandas category that holds numbers is still a category, unless it is given a direction.
+        kinds = zip(names, getattr(X, "dtypes", ()), strict=False)
+        levels += [
+            name for name, kind in kinds if str(kind) == "category" and not directions.get(name)
+        ]
         seed = self.random_state
         fixed = {
             "max_components": self.max_components,
@@ -135,7 +143,7 @@ class _Additive(BaseEstimator):
             "decreasing": [name for name, each in directions.items() if each < 0],
             "hierarchy": self.hierarchy,
             "special": {name_of(column): codes for column, codes in (self.special or {}).items()},
-            "categorical": [] if categorical is None else list(map(name_of, categorical)),
+            "categorical": list(dict.fromkeys(levels)),
             "device": self.device,
             "threads": self.threads,
             "seed": int(seed)
@@ -207,7 +215,7 @@ class AdditiveRegressor(RegressorMixin, _Additive):
         power: float | None = None,
         quantile: float | None = None,
         max_components: int | None = None,
-        monotone: Mapping[Any, int] | None = None,
+        monotone: Mapping[Any, int] | Sequence[int] | None = None,
         hierarchy: Hierarchy = "strong",
         special: Mapping[Any, Sequence[float | str]] | None = None,
         categorical: Sequence[Column] | None = None,

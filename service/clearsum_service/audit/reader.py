@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
-from clearsum.errors import ModelFileError
+from clearsum.errors import ModelFileError, quote
 from clearsum.format.model_file import ModelFile, parse
 
 from .chain import Record, reference_key
@@ -70,6 +70,16 @@ class LogReader:
         merged = heapq.merge(*streams, key=lambda record: record.time)
         return (record for record in merged if not record.is_purge)
 
+    def full_model_id(self, start: str) -> str:
+        statement = "SELECT id FROM clearsum_models"
+        ids = sorted({model for each in self.databases for (model,) in each.query(statement)})
+        if len(found := [each for each in ids if each.startswith(start.strip().lower())]) != 1:
+            known = ", ".join(each[:12] for each in ids) or "none"
+            raise LogError(
+                f"{quote(start)} is not the start of one model's id; the log has: {known}"
+            )
+        return str(found[0])
+
     def model_file(self, model: str) -> ModelFile:
         for database in self.databases:
             for (content,) in database.query(
@@ -104,11 +114,13 @@ def chains_of(database: Database) -> list[str]:
 
 def read_chain(database: Database, chain: str, conditions: dict[str, object]) -> Iterator[Record]:
     where = " AND ".join(["chain = ?", "sequence > ?", *conditions])
-    statement = f"{where} ORDER BY sequence LIMIT {PAGE_RECORDS}"
-    after = -(2**63)
+    # Pages start small, since every chain's first one is held at once when chains are merged.
+    after, size = -(2**63), 1
     while True:
+        size = min(size * 4, PAGE_RECORDS)
+        statement = f"{where} ORDER BY sequence LIMIT {size}"
         page = database.records(statement, chain, after, *conditions.values())
         yield from page
-        if len(page) < PAGE_RECORDS:  # Asking again would chase a busy server for ever.
+        if len(page) < size:  # Asking again would chase a busy server for ever.
             return
         after = page[-1].sequence

@@ -1,7 +1,9 @@
 """The embedded store: a folder with one SQLite file for each writer."""
 
+import os
 import secrets
 import sqlite3
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +22,12 @@ PAGE_BYTES = 16384
 ROWS_IN_A_STATEMENT = 64
 
 
+def _reading_mode(path: Path) -> str:
+    """Even a reader makes files beside the database, which a read-only copy does not allow."""
+    is_archive = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+    return "mode=ro&immutable=1" if is_archive else "mode=ro"
+
+
 class SqliteDatabase(Database):
     _errors = (sqlite3.Error, OSError)
 
@@ -32,7 +40,7 @@ class SqliteDatabase(Database):
             if claim is not None:
                 path.touch(0o600)
             self._connection = sqlite3.connect(
-                f"{path.absolute().as_uri()}?mode={'rw' if writable else 'ro'}",
+                f"{path.absolute().as_uri()}?{'mode=rw' if writable else _reading_mode(path)}",
                 uri=True,
                 timeout=PATIENCE_SECONDS,
                 isolation_level=None,
@@ -95,7 +103,16 @@ class SqliteStore:
         self.name, self._folder = str(folder), folder
 
     def open_all(self, writable: bool = False) -> list[Database]:
-        return [SqliteDatabase(path, writable) for path in sorted(self._folder.glob("*.sqlite"))]
+        paths = sorted(self._folder.glob("*.sqlite"))
+        if (
+            writable
+            and sys.platform != "win32"
+            and any(each.stat().st_uid != os.geteuid() for each in paths)
+        ):
+            raise LogError(
+                f"run this as the owner of {self.name}, or its server could not read the changes"
+            )
+        return [SqliteDatabase(path, writable) for path in paths]
 
     def claim(self) -> tuple[Database, str]:
         """Take the first file that no running writer holds, so that restarts add no files."""

@@ -1,7 +1,9 @@
 """Check that no record was edited, removed or reordered."""
 
 import re
+import sqlite3
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -39,10 +41,21 @@ class Findings:
 
 
 def verify(reader: LogReader, saved: Iterable[Head], report: Callable[[str], None]) -> Findings:
-    findings, unmatched = Findings(), set(saved)
+    # With no name, SQLite uses a temporary file. Memory could not hold years of erased records.
+    with closing(sqlite3.connect("")) as scratch:
+        scratch.execute("CREATE TABLE unexplained (id BLOB PRIMARY KEY, place TEXT)")
+        return _verify(reader, set(saved), report, scratch)
+
+
+def _verify(
+    reader: LogReader,
+    unmatched: set[Head],
+    report: Callable[[str], None],
+    scratch: sqlite3.Connection,
+) -> Findings:
+    findings = Findings()
     watched = {head[:2] for head in unmatched}
     models: set[str] = set()
-    unexplained: dict[bytes, str] = {}
 
     def fault(text: str) -> None:
         findings.faults += 1
@@ -55,7 +68,8 @@ def verify(reader: LogReader, saved: Iterable[Head], report: Callable[[str], Non
                 if problem := _problem(record, last):
                     fault(f"chain {chain}, record {record.sequence}: {problem}")
                 elif record.payload is None:
-                    unexplained[record.id] = f"chain {chain}, record {record.sequence}"
+                    place = f"chain {chain}, record {record.sequence}"
+                    scratch.execute("REPLACE INTO unexplained VALUES (?, ?)", (record.id, place))
                     findings.purged += 1
                 elif not record.is_purge:
                     findings.decisions += 1
@@ -66,12 +80,11 @@ def verify(reader: LogReader, saved: Iterable[Head], report: Callable[[str], Non
             findings.heads += [_head(last)] if last else []
 
     # Notices are read last, so that those of a purge that ran meanwhile are among them.
-    for database in reader.databases if unexplained else ():
+    for database in reader.databases if findings.purged else ():
         for chain in chains_of(database):
             for notice in read_chain(database, chain, {"model = ?": ""}):
-                for erased in erased_ids(notice):
-                    unexplained.pop(erased, None)
-    for place in unexplained.values():
+                scratch.executemany("DELETE FROM unexplained WHERE id = ?", zip(erased_ids(notice)))
+    for (place,) in scratch.execute("SELECT place FROM unexplained"):
         fault(f"{place}: it was erased, but by no purge on record")
     for head in sorted(unmatched):
         fault(f"chain {head.chain} no longer holds its saved head, record {head.sequence}")

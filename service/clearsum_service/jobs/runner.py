@@ -1,8 +1,10 @@
 """The process that scores one job. It takes the job's folder and the device."""
 
 import os
+import re
 import sys
 import time
+import warnings
 from contextlib import chdir, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,6 +19,7 @@ from clearsum.format.model_file import read_model_file
 from clearsum.model import Model
 from clearsum.session import Device
 
+from ..failures import as_failure
 from ..schemas import Error
 from .job import Job, State
 
@@ -26,6 +29,14 @@ REPORT_SECONDS = 0.25
 def failed(code: str, message: str) -> State:
     error = Error(code=code, message=message, details=[])
     return State(status="failed", error=error, ended=datetime.now(UTC))
+
+
+def _for_callers(message: str, job: Job) -> str:
+    """They know neither the server's paths nor the command's flags."""
+    if "--encoding" in message:
+        message += "; for another format, pass input=parquet or input=xlsx"
+    message = re.sub(r"--(encoding|decimal|sheet) ?", r"\1=", message)
+    return message.replace(f"{job.folder}{os.sep}", "")
 
 
 def run(job: Job, device: Device) -> State:
@@ -62,13 +73,17 @@ def run(job: Job, device: Device) -> State:
                 listener=report,
             )
         except ClearsumError as error:
-            return failed("job_failed", str(error).replace(f"{job.folder}{os.sep}", ""))
+            return failed("job_failed", _for_callers(str(error), job))
     return State(status="succeeded", progress=1, rows=vars(counts), ended=datetime.now(UTC))
 
 
 if __name__ == "__main__":
+    # This process writes to the server's log, and a library's message could quote an input.
+    warnings.simplefilter("ignore")
+    sys.excepthook = lambda kind, error, frames: as_failure(error)
     own = Job(Path(sys.argv[1]))
     with suppress(FileNotFoundError):
         outcome = run(own, cast(Device, sys.argv[2]))
         if own.order_file.exists():
             own.update(outcome)
+            print(outcome.status)  # The caller may delete the job before this process has ended.

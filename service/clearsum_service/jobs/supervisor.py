@@ -35,9 +35,9 @@ class Supervisor:
 
     async def _run(self, job: Job) -> None:
         # If the server stops first, the job starts again when the server does.
-        status, _ = await run_module(f"{__package__}.runner", str(job.folder), self._device)
+        status, outcome = await run_module(f"{__package__}.runner", str(job.folder), self._device)
         if not job.order_file.exists():
-            metrics.JOBS.labels("cancelled").inc()
+            metrics.JOBS.labels(outcome.decode().strip() or "cancelled").inc()
             return
         if not job.read_state().ended and status not in (-signal.SIGTERM, -signal.SIGINT):
             self._crashes[job.id] += 1

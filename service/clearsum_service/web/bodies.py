@@ -61,13 +61,16 @@ async def pieces(call: Call, most_bytes: int) -> AsyncIterator[bytes]:
         yield piece
 
 
-async def read_body(call: Call, guard: ShapeGuard | None = None) -> bytearray:
+async def read_body(
+    call: Call, guard: ShapeGuard | None = None, json_bytes: int | None = None
+) -> bytearray:
+    """The guard sees the first `json_bytes`, or else everything."""
     most_bytes = call.worker.settings.max_body_bytes
     check_headers(call, most_bytes)
     body = bytearray()
     async for piece in pieces(call, most_bytes):
         if guard is not None:
-            guard.feed(piece)
+            guard.feed(piece if json_bytes is None else piece[: max(json_bytes - len(body), 0)])
         body += piece
     return body
 

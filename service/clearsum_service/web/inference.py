@@ -18,7 +18,7 @@ from clearsum.version import VERSION
 
 from ..failures import Failure, check_record_count, invalid_request
 from ..predictions import Decisions
-from ..schemas import ErrorDetail
+from ..schemas import ErrorDetail, ReferenceText
 from .bodies import ShapeGuard, read_body
 from .health import check_ready
 from .operation import JSON, Call, ErrorForm, Operation, json_response
@@ -44,10 +44,10 @@ class InferParameters(Message):
 
 
 class InferRequest(Message):
-    id: str | None = Field(None, description="Logged as the reference of each decision")
+    id: ReferenceText | None = Field(None, description="Logged as the reference of each decision")
     parameters: InferParameters = InferParameters()
-    inputs: list[InputTensor]
-    outputs: tuple[WantedOutput, ...] = ()
+    inputs: list[InputTensor] = Field(fail_fast=True)
+    outputs: list[WantedOutput] = Field([], fail_fast=True)
 
 
 class InferenceError(BaseModel):
@@ -153,8 +153,7 @@ async def model_metadata(call: Call) -> Response:
 async def infer(call: Call) -> Response:
     """Score one tensor of shape [n] for each feature"""
     model, settings = _find_model(call), call.worker.settings
-    head, raw = _split(await read_body(call), call.request.headers.get(JSON_LENGTH))
-    ShapeGuard(settings.max_nesting).feed(head)
+    head, raw = await _read_parts(call)
     request = InferRequest.model_validate_json(head)
     records = _read_records(model, request.inputs, raw, settings.max_records)
     offered = _outputs_of(model)
@@ -181,14 +180,19 @@ async def infer(call: Call) -> Response:
     return _reply(heading, [(headings[name], binary[name], parts[name]) for name in wanted])
 
 
-def _split(body: bytearray, json_length: str | None) -> tuple[bytes, bytes]:
-    if json_length is None:
+async def _read_parts(call: Call) -> tuple[bytes, bytes]:
+    """Return the JSON, and the binary tensors that follow it."""
+    wrong = invalid_request(JSON_LENGTH, "must be the number of bytes of JSON that start the body")
+    given = call.request.headers.get(JSON_LENGTH)
+    if given is not None and not (given.isdecimal() and len(given) < 16):
+        raise wrong
+    length = None if given is None else int(given)
+    body = await read_body(call, ShapeGuard(call.worker.settings.max_nesting), length)
+    if length is None:
         return bytes(body), b""
-    if not (json_length.isdecimal() and len(json_length) < 16 and int(json_length) <= len(body)):
-        raise invalid_request(
-            JSON_LENGTH, "must be the number of bytes of JSON that start the body"
-        )
-    return bytes(body[: int(json_length)]), bytes(body[int(json_length) :])
+    if length > len(body):
+        raise wrong
+    return bytes(body[:length]), bytes(body[length:])
 
 
 def _read_records(

@@ -1,6 +1,7 @@
 """Batch jobs: upload a file, poll, download, delete."""
 
 import asyncio
+import logging
 import os
 from datetime import UTC, datetime
 from http import HTTPStatus
@@ -27,6 +28,8 @@ MEDIA_TYPES = {
     ".json": JSON,
 }
 TABLES = dict.fromkeys(each for each in MEDIA_TYPES.values() if each != JSON)
+
+logger = logging.getLogger("bentoml.clearsum")
 
 
 class JobReply(State):
@@ -56,8 +59,9 @@ async def create_job(call: Call) -> Response:
         except BaseException:
             queue.discard(job)
             raise
-    except (OSError, ClearsumError):
-        message = "the folder of jobs cannot be written; its disk may be full"
+    except (OSError, ClearsumError) as error:
+        logger.error("a job could not be stored: %s", error)
+        message = "the folder of jobs cannot be written; see the server's log"
         raise Failure(HTTPStatus.SERVICE_UNAVAILABLE, "jobs_unavailable", message) from None
     response = json_response(_describe(call, job, order, State()), HTTPStatus.ACCEPTED)
     response.headers["Location"] = f"/jobs/{job.id}"

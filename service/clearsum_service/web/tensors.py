@@ -40,7 +40,7 @@ class InputParameters(Message):
 
 class InputTensor(Message):
     name: str
-    shape: list[Annotated[int, Field(ge=0)]]
+    shape: list[Annotated[int, Field(ge=0)]] = Field(fail_fast=True)
     datatype: Datatype
     parameters: InputParameters = InputParameters()
     data: list[Any] | None = None

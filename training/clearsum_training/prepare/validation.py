@@ -20,10 +20,13 @@ FEWEST_GROUPS = 16
 ISO = "ISO 8601"
 # After every separator has become a space.
 DATE_FORMS = [
-    *("%Y %m %d", "%Y %m", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y"),
+    *("%Y %m %d", "%Y %m", "%m %Y", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y"),
     *(form.replace("%b", month) for month in ("%b", "%B") for form in ("%d %b %Y", "%d %b %y")),
     *("%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y"),
 ]
+# As numbers, 03.2021, 2021.10 and 31012021 would be out of order.
+_MONTH, _YEAR = "(0?[1-9]|1[0-2])", "(19|20)[0-9]{2}"
+DATE_LIKE_NUMBER = re.compile(rf"{_MONTH}\.{_YEAR}|{_YEAR}\.{_MONTH}|[0-9]{{1,4}}{_YEAR}")
 CLOCK_FORMS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 
 
@@ -63,14 +66,18 @@ def _read_times(table: Table, name: str) -> Floats:
     levels, places = _levels(table, name)
     if pa.types.is_temporal(column.type):
         return np.asarray(column.to_numpy(zero_copy_only=False).astype("datetime64[us]"), float)
-    if column_kind(table, name) == "numbers":
+    are_dates = np.mean([bool(DATE_LIKE_NUMBER.fullmatch(level)) for level in levels]) > 0.5
+    if column_kind(table, name) == "numbers" and not are_dates:
         numbers = read_numbers(table, name)
         unread = table.problems(np.isnan(numbers.values), name, lambda _: "is not a time")
         if problems := numbers.problems or unread:
             raise InputError(problems)
         return numbers.values
 
-    forms = [form for form in (ISO, *DATE_FORMS) if not np.isnan(_seconds(levels[0], form))]
+    year_first = ["%y %m %d"] if "-" in levels[0] else []
+    forms = [
+        form for form in (ISO, *DATE_FORMS, *year_first) if not np.isnan(_seconds(levels[0], form))
+    ]
     readings = [np.array([_seconds(level, form) for level in levels]) for form in forms or [ISO]]
     whole = [each for each in readings if not np.isnan(each).any()]
     if not whole:
@@ -79,7 +86,7 @@ def _read_times(table: Table, name: str) -> Floats:
         raise InputError(table.problems(unread_rows, name, lambda cell: f"{quote(cell)} {cause}"))
     if any((np.argsort(each) != np.argsort(whole[0])).any() for each in whole):
         raise ClearsumError(
-            f"the dates in {quote(name)} could have the day or the month first; write them as "
+            f"the dates in {quote(name)} could be read in more than one order; write them as "
             "2024-12-31"
         )
     return np.asarray(whole[0][places])
