@@ -23,6 +23,8 @@ SHRINKAGE = 0.25
 MOMENTUM_ON_ALL_ROWS, MOMENTUM_ACROSS_BATCHES = 0.5, 0.85
 CURVATURE_EVERY = 10
 WATCH_EVERY = 5
+# Rows × outputs. Where outcomes are rare, detail gains too little to show in fewer.
+WATCHED_SCORES = 65536
 # Coarse effects show in few rows, so batches start small and grow when they stop yielding.
 FIRST_BATCH_ROWS = {"cpu": 12_000, "cuda": 100_000}
 BATCH_GROWTH = 3
@@ -107,7 +109,7 @@ class Detail:
     def _held_out_loss(self) -> float:
         if self._batches.is_whole:
             return self._sample.held_out_loss(self._scores)
-        rows = max(WATCHED_ROWS, self._batches.size)
+        rows = max(WATCHED_SCORES // self._sample.loss.outputs, WATCHED_ROWS, self._batches.size)
         return watched_loss(self._tables, self._intercept, self._index, self._sample, rows)
 
     def _measure_curvature(self, loss: float) -> None:

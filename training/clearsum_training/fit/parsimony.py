@@ -10,7 +10,7 @@ from clearsum_training.fit.sample import Sample
 # model explains if that is less.
 PRICE_OF_DOUBLING = 0.013
 # On a small table held-out losses differ by chance, so it must also gain this share over the rows.
-NOISE_OF_DOUBLING = 1.5
+NOISE_OF_DOUBLING = 2.5
 
 
 @dataclass(frozen=True)
