@@ -70,7 +70,9 @@ class Detail:
     def fit(self, effort: Effort, progress: Progress) -> tuple[Tensor, float]:
         """Return the tables with the lowest held-out loss, and that loss."""
         first, rows = FIRST_BATCH_ROWS[self._sample.device.type], len(self._sample)
-        sizes = [first * BATCH_GROWTH**stage for stage in range(effort.batch_sizes)]
+        # Each class adds the work of a whole model, so a single output can afford larger batches.
+        stages = effort.batch_sizes + (self._sample.loss.outputs == 1)
+        sizes = [first * BATCH_GROWTH**stage for stage in range(stages)]
         sizes = sorted({rows if 2 * size > rows else size for size in sizes})
         hasty = replace(effort, tolerance=effort.tolerance * HASTE_BEFORE_LAST_BATCH)
         for stage, size in enumerate(sizes):

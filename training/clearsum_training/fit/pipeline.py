@@ -1,7 +1,7 @@
 """The whole fit, stage by stage, from arrays to an additive model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -28,9 +28,7 @@ from clearsum_training.fit.sizing import choose_size
 from clearsum_training.fit.structure import Structure
 
 FIRST_EFFORT = Effort(steps=60, patience=10, tolerance=1e-3)
-FINAL_EFFORT = Effort(steps=400, patience=15, tolerance=2e-4, batch_sizes=5)
-# Each class adds the work of a whole model, so the batches stop growing sooner.
-FINAL_MULTICLASS_EFFORT = replace(FINAL_EFFORT, batch_sizes=3)
+FINAL_EFFORT = Effort(steps=400, patience=15, tolerance=2e-4, batch_sizes=3)
 
 
 @dataclass(frozen=True)
@@ -77,8 +75,7 @@ def fit(problem: Problem, settings: Settings, device: torch.device, progress: Pr
     )
     layout = Layout(features, components)
     stage = progress.part(0.7, 1, "refitting")
-    effort = FINAL_EFFORT if loss.outputs == 1 else FINAL_MULTICLASS_EFFORT
-    final = refit(layout, sample, settings.depth, effort, random, stage)
+    final = refit(layout, sample, settings.depth, FINAL_EFFORT, random, stage)
 
     def to_floats(tensor: torch.Tensor) -> Floats:
         return np.asarray(tensor.cpu().double().numpy() * loss.scale)
