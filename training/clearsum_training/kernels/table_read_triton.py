@@ -49,7 +49,8 @@ def _corner(positions, pitch, plan, row, inside, CORNER: tl.constexpr, AXES: tl.
     cell = tl.load(plan) + tl.zeros_like(row)
     weight = inside.to(tl.float32)
     for axis in tl.static_range(AXES):
-        stride = tl.load(plan + 1 + AXES + axis)
+        # A vector, since the interpreter cannot make a mask from a comparison of scalars.
+        stride = tl.load(plan + 1 + AXES + axis) + tl.zeros_like(row)
         along = positions + tl.load(plan + 1 + axis).to(tl.int64) * pitch
         position = tl.load(along + row, mask=inside & (stride > 0), other=0.0)
         slot = position.to(tl.int32)
