@@ -135,6 +135,7 @@ def test_a_graph_changed_where_no_probe_would_look(verify):
     assert (status, "not the one that the tables" in output) == (1, True)
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_flags_constrain_a_model_that_verifies(cli, frame, tmp_path):
     frame.drop(columns=["approved", "grade"]).to_csv(tmp_path / "data.csv", index=False)
     flags = [
@@ -149,6 +150,7 @@ def test_flags_constrain_a_model_that_verifies(cli, frame, tmp_path):
         tmp_path / "data.csv",
         "--target=amount",
         "--special=months=-9,-7",
+        "--threads=1",
         "--out",
         model,
         *flags,

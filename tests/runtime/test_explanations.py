@@ -59,6 +59,7 @@ def shapley_by_brute_force(model, row, training, players):
         ({"joint": [["a", "b", "c"]], "increasing": "a"}, False),
     ],
 )
+@pytest.mark.usefixtures("quick_fit")
 def test_attributions_are_shapley_values(tmp_path, options, lone_pairs):
     random = np.random.default_rng(0)
     a, b, d = random.integers(0, [[40], [3], [2]], (3, 1500))
@@ -187,6 +188,7 @@ def test_points_follow_the_odds_and_add_up_exactly(adverse, sign):
     assert (table.filter(like="points:").sum(axis=1) + table.base_points).equals(table.points)
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_the_config_reaches_the_file(tmp_path, frame):
     options = {
         "adverse": "lower",

@@ -75,6 +75,7 @@ def test_dates_that_could_be_read_two_ways_are_refused(frame):
         prepared(frame.assign(day=days), **OPTIONS, time="day")
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_a_validation_file_gives_the_exported_models_metric(cli, frame, tmp_path):
     other, path = mixed_frame(300, seed=1), tmp_path / "m.onnx"
     frame.to_csv(tmp_path / "train.csv", index=False)
@@ -87,6 +88,7 @@ def test_a_validation_file_gives_the_exported_models_metric(cli, frame, tmp_path
 
 
 @pytest.mark.parametrize(("hierarchy", "mains"), [("strong", 2), ("weak", 1), ("none", 0)])
+@pytest.mark.usefixtures("quick_fit")
 def test_a_kept_pair_of_noise_stays_within_the_budget(frame, hierarchy, mains):
     noise = np.random.default_rng(1).normal(size=(2, len(frame)))
     options = {"keep": [["a", "b"]], "hierarchy": hierarchy, "max_components": 4}
@@ -94,6 +96,7 @@ def test_a_kept_pair_of_noise_stays_within_the_budget(frame, hierarchy, mains):
     assert "a & b" in names and len(names) == 4 and len({"a", "b"} & set(names)) == mains
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_forbidden_pairs_and_unpaired_features(frame):
     assert "income & debt" in component_names(trained(frame, **OPTIONS))
     options = OPTIONS | {"penalty": 0}
@@ -120,6 +123,7 @@ def test_contradictions_are_refused(frame, options, message):
         prepared(frame, **OPTIONS, **options)
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_the_recorded_options_and_data_make_the_same_file(frame, tmp_path):
     first = train_to(tmp_path / "first.onnx", frame[:300], **OPTIONS, keep="owner", seed=3)
     recorded = first.describe()["training"]

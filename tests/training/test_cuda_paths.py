@@ -66,6 +66,7 @@ class Tape(TorchDispatchMode):
         | {"increasing": "owner", "joint": [["income", "region", "owner"]]},
     ],
 )
+@pytest.mark.usefixtures("quick_fit")
 def test_steps_can_be_captured_and_replayed(frame, monkeypatch, options):
     monkeypatch.setattr(bridge, "NUMBA_DEVICES", set())
     monkeypatch.setitem(batches.BATCH_ROWS, "cpu", 100)

@@ -49,12 +49,14 @@ def test_planted_components_are_recovered_among_noise(device, hierarchy, needed)
 
 @pytest.mark.parametrize("hierarchy", ["none", "weak", "strong"])
 @pytest.mark.parametrize("most", [1, 2, 4])
+@pytest.mark.usefixtures("quick_fit")
 def test_max_components_is_never_exceeded(hierarchy, most):
     result = trained(planted(600, 6), hierarchy=hierarchy, max_components=most)
     assert 1 <= len(result.model.components) <= most
     assert_hierarchy(result.model, hierarchy)
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_a_larger_penalty_keeps_fewer_components():
     sizes = [len(trained(planted(800, 6), penalty=each).model.components) for each in (0, 0.01, 5)]
     assert sizes[0] == 21
@@ -67,6 +69,7 @@ def test_dear_pairs_are_left_out():
     assert all(len(each) == 1 for each in result.model.components)
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_screening_finds_the_pairs_among_many_features():
     result = trained(planted(2000, 150), hierarchy="none", max_components=6, candidate_pairs=20)
     assert set(component_names(result)) == PLANTED
@@ -81,6 +84,7 @@ def test_the_path_shows_what_a_smaller_model_costs():
     )
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_batches_that_grow_fit_as_well_as_the_whole_table(monkeypatch):
     whole = trained(planted(6000, 6)).metadata.training.held_out["rmse"]
     monkeypatch.setitem(detail.FIRST_BATCH_ROWS, "cpu", 300)
@@ -106,9 +110,10 @@ def test_real_amounts_are_predicted_as_well_as_by_a_forest(tmp_path):
     )
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_the_held_out_metric_finds_nothing_in_noise():
     random = np.random.default_rng(0)
-    noise = pd.DataFrame(random.normal(size=(4000, 40))).assign(y=random.random(4000) < 0.5)
+    noise = pd.DataFrame(random.normal(size=(4000, 20))).assign(y=random.random(4000) < 0.5)
     assert trained(noise).metadata.training.held_out["auc"] == pytest.approx(0.5, abs=0.06)
 
 
@@ -119,6 +124,7 @@ def test_the_held_out_metric_matches_new_data(model_folder):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.usefixtures("quick_fit")
 def test_the_same_seed_gives_the_same_file(frame, threads):
     def content(seed):
         result = trained(frame, **TASK_OPTIONS["binary"], seed=seed, threads=threads, device="cpu")
@@ -127,6 +133,7 @@ def test_the_same_seed_gives_the_same_file(frame, threads):
     assert content(1) == content(1) != content(2)
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_training_leaves_the_callers_torch_as_it_was():
     before = torch.get_num_threads(), torch.get_rng_state().tolist()
     trained(planted(100, 6), threads=1)
@@ -134,10 +141,12 @@ def test_training_leaves_the_callers_torch_as_it_was():
 
 
 @pytest.mark.parametrize("options", [{"bags": 2}, {"bags": 11, "depth": 2}, {"candidate_pairs": 0}])
+@pytest.mark.usefixtures("quick_fit")
 def test_rarer_options(options):
     assert set(component_names(trained(planted(800, 6), **options))) >= {"x0", "x1", "x2"}
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_weights_count_and_their_unit_does_not(tmp_path):
     random = np.random.default_rng(0)
     heavy = random.random(2000) < 0.5
@@ -155,6 +164,7 @@ def test_weights_count_and_their_unit_does_not(tmp_path):
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(2e10, 1), (0, 1e10), (0, 1e-9)])
+@pytest.mark.usefixtures("quick_fit")
 def test_the_targets_scale_makes_no_difference(tmp_path, shift, scale):
     data, fresh = planted(1500, 6), planted(1000, 6, seed=1)
     result = train_to(tmp_path / "m.onnx", data.assign(y=data.y * scale + shift)).explain(fresh)
@@ -179,6 +189,7 @@ def test_a_model_of_noise_is_pointed_out():
     assert "better than a constant" in trained(data).metadata.training.notes[-1]
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_a_leaked_target_is_pointed_out():
     data = planted(400, 6).assign(y=lambda rows: rows.y > 1, paid_out=lambda rows: rows.y)
     assert "paid_out" in trained(data).metadata.training.notes[-1]

@@ -42,6 +42,7 @@ def test_scoring_needs_the_exposure(claims_path, claims):
             clearsum.load(claims_path).predict(rows)
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_for_poisson_an_offset_is_the_logarithm_of_an_exposure(claims_path, claims, tmp_path):
     logged = claims.assign(years=np.log(claims.years))
     options = CLAIMS_OPTIONS | {"exposure": None, "offset": "years"}
@@ -132,6 +133,7 @@ def test_a_loss_of_ones_own_is_what_gets_minimised(widening):
         ("grade", torch.nn.CrossEntropyLoss(reduction="none")),
     ],
 )
+@pytest.mark.usefixtures("quick_fit")
 def test_torchs_own_losses_fit_like_the_built_in_ones(frame, target, loss):
     X, y = frame[["income", "debt", "region", "owner"]], frame[target]
     own, usual = (AdditiveClassifier(loss=each, threads=1).fit(X, y) for each in (loss, None))

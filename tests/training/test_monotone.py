@@ -60,7 +60,9 @@ def rmse(model):
 
 
 @pytest.mark.parametrize("hierarchy", ["strong", "weak", "none"])
-def test_monotone_with_interactions(tmp_path, device, hierarchy):
+def test_monotone_with_interactions(tmp_path, device, hierarchy, request):
+    if hierarchy != "strong":
+        request.getfixturevalue("quick_fit")
     model = train_to(
         tmp_path / "m.onnx", fighting(), **CONSTRAINTS, hierarchy=hierarchy, device=device.type
     )
@@ -74,6 +76,7 @@ def test_monotone_with_interactions(tmp_path, device, hierarchy):
     assert score[1] > score[0] + 1.5 and score[2] < score[0] - 0.5
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_the_sweep_catches_an_unconstrained_model(tmp_path):
     with pytest.raises(AssertionError):
         assert_monotone(train_to(tmp_path / "m.onnx", fighting()))
@@ -91,6 +94,7 @@ def test_a_joint_lattice_is_one_monotone_component(tmp_path, device, joint):
     assert rmse(model) < 0.7
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_a_joint_lattice_learns_what_pairs_cannot(tmp_path):
     x = np.random.default_rng(0).random((3000, 4))
     data = pd.DataFrame(x, columns=list("abcd")).assign(y=8 * (x[:, :3] > 0.5).all(1) + x[:, 3])
@@ -102,6 +106,7 @@ def test_a_joint_lattice_learns_what_pairs_cannot(tmp_path):
 
 
 @pytest.mark.parametrize("joint", [[], [["up", "grade", "free"]]])
+@pytest.mark.usefixtures("quick_fit")
 def test_tables_are_monotone_by_construction_and_not_by_repair(device, joint):
     data = prepared(fighting(800), **CONSTRAINTS, joint=joint)
     components = [(0,), (1,), (2,), (3,), (0, 1), (0, 2), (1, 3), (2, 3), *data.structure.joints]
@@ -138,6 +143,7 @@ def test_a_true_direction_does_not_cost_a_feature_its_place():
     ]
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_monotone_components_share_the_budget():
     result = trained(fighting(), **CONSTRAINTS, max_components=3)
     assert len(component_names(result)) <= 3
