@@ -13,7 +13,7 @@ Device = Literal["cpu", "cuda"]
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 # On the CPU, a run's intermediate values should stay in the cache.
-ROWS_IN_A_RUN = {"cpu": 2000, "cuda": 65536}
+ROWS_IN_A_RUN = {"cpu": 1000, "cuda": 65536}
 # The inverse link rounds differently on rows left over after the last full vector.
 ROWS_IN_A_VECTOR = 4
 FATAL_ONLY = 4

@@ -29,7 +29,8 @@ class Postgres:
         self.start()
 
     def start(self):
-        options = f"-p {self._port} -h 127.0.0.1 -k {self._folder}"
+        # Tests kill processes and never the machine, so the system's cache is durable enough.
+        options = f"-p {self._port} -h 127.0.0.1 -k {self._folder} -c fsync=off"
         self._run("pg_ctl", "start", "--wait", "-o", options, "-l", self._folder / "log")
 
     def stop(self):
