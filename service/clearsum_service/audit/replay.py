@@ -16,7 +16,8 @@ from .chain import Record
 from .payload import FLOAT, numbers_of, software, unpack
 from .reader import LogReader, MissingModelError, Selection
 
-RECORDS_AT_ONCE = 2000
+# More would outlive the young garbage collections, and set off full ones.
+RECORDS_AT_ONCE = 500
 # As a share of the largest term, for a record from another runtime version or provider.
 TOLERANCE = 1e-12
 
