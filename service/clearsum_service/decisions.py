@@ -15,8 +15,8 @@ from . import metrics
 from .audit.chain import Entry
 from .audit.database import LogError
 from .audit.describe import describe
-from .audit.reader import LogReader, Selection
-from .audit.store import open_store
+from .audit.reader import Readers, Selection
+from .audit.store import is_url, open_store
 from .audit.writer import ChainWriter, GroupCommitter
 from .failures import Failure
 
@@ -32,13 +32,16 @@ def check_log(location: str) -> None:
 
 class DecisionLog:
     def __init__(self, location: str) -> None:
-        self._store = open_store(location)
+        store = open_store(location)
+        # SQLite is quick to open, and gains a file with each new writer.
+        self._readers = Readers(store, keeps_one=is_url(location))
         # A file stays here for as long as the server offers its model, or a request uses it.
         self._files: WeakValueDictionary[str, ModelFile] = WeakValueDictionary()
-        self._committer = GroupCommitter(ChainWriter(self._store, self._files))
+        self._committer = GroupCommitter(ChainWriter(store, self._files))
 
     def close(self) -> None:
         self._committer.close()
+        self._readers.close()
 
     def check_health(self) -> None:
         if not self._committer.is_healthy:
@@ -70,7 +73,7 @@ class DecisionLog:
         except ValueError:
             raise unknown from None
         try:
-            with LogReader(self._store) as reader:
+            with self._readers.lend() as reader:
 
                 @cache
                 def model_file(model: str) -> ModelFile:

@@ -124,7 +124,10 @@ def test_running_out_of_space(cli, tmp_path, model_folder):
 def test_postgres_stopping_and_starting(cli, postgres, model_folder):
     location = postgres.new_database()
     with server(model_folder / "binary.onnx", "--audit", location) as client:
+        first = f"/decisions/{predict(client).json()['results'][0]['decision_id']}"
+        assert client.get(first).is_success
         assert_survives(cli, client, location, postgres.stop, postgres.start)
+        assert client.get(first).is_success  # Though the connection kept for look-ups was cut.
         postgres.stop()
         try:  # Readiness follows the database with no traffic at all.
             assert wait_until(lambda: not is_ready(client))

@@ -3,6 +3,7 @@
 import heapq
 import uuid
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Self
@@ -91,6 +92,42 @@ class LogReader:
                 except (ModelFileError, TypeError):
                     continue
         raise MissingModelError(f"the log holds no intact, readable copy of the model {model}")
+
+
+class Readers:
+    """Lends readers to any thread. Where `keeps_one`, the next look-up need not connect again."""
+
+    def __init__(self, store: Store, keeps_one: bool) -> None:
+        self._store, self._keeps_one = store, keeps_one
+        self._idle: list[LogReader] = []
+
+    @contextmanager
+    def lend(self) -> Iterator[LogReader]:
+        reader = self._take_idle() or LogReader(self._store)
+        try:
+            yield reader
+        finally:
+            if self._keeps_one and not self._idle:
+                self._idle.append(reader)
+            else:
+                reader.close()
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def _take_idle(self) -> LogReader | None:
+        try:
+            reader = self._idle.pop()
+        except IndexError:
+            return None
+        try:
+            for database in reader.databases:
+                database.check_version()
+        except LogError:  # The database may have restarted since.
+            reader.close()
+            return None
+        return reader
 
 
 class MissingModelError(LogError):
