@@ -26,7 +26,7 @@ def device(request):
 
 @pytest.fixture
 def quick_fit(monkeypatch):
-    """A third of the usual steps, for tests of what holds however well the model fits."""
+    """A third of the usual steps. Planted recovery and real data are tested without it."""
     monkeypatch.setattr(ranking, "WARM_UP_STEPS", 10)
     monkeypatch.setattr(ranking, "PENALTY_GROWTH", ranking.PENALTY_GROWTH**3)
     monkeypatch.setattr(ranking, "FINAL_GROWTH", ranking.FINAL_GROWTH**3)

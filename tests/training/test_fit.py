@@ -113,7 +113,7 @@ def test_real_amounts_are_predicted_as_well_as_by_a_forest(tmp_path):
 @pytest.mark.usefixtures("quick_fit")
 def test_the_held_out_metric_finds_nothing_in_noise():
     random = np.random.default_rng(0)
-    noise = pd.DataFrame(random.normal(size=(4000, 20))).assign(y=random.random(4000) < 0.5)
+    noise = pd.DataFrame(random.normal(size=(4000, 40))).assign(y=random.random(4000) < 0.5)
     assert trained(noise).metadata.training.held_out["auc"] == pytest.approx(0.5, abs=0.06)
 
 

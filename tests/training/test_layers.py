@@ -154,7 +154,8 @@ def test_a_free_calibration_can_turn_back():
     assert result.min() < 0 < result.max()
 
 
-@pytest.mark.parametrize(("interpolation", "inputs"), [("multilinear", 2), ("simplex", 4)])
+@INTERPOLATIONS
+@pytest.mark.parametrize("inputs", [2, 4])
 def test_torch_onnx_exports_the_layers(tmp_path, interpolation, inputs):
     torch.manual_seed(0)
     monotone = {0: 1, 1: -1}

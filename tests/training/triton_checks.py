@@ -16,7 +16,7 @@ from support import index_of, random_model
 def compare():
     table_read_triton.ROWS_IN_A_PROGRAM = 128
     for seed, (rows, outputs, bags, joints) in enumerate(
-        [(140, 1, 8, []), (1, 3, 3, []), (50, 9, 8, [(0, 1, 2)])]
+        [(200, 1, 8, []), (1, 3, 3, []), (70, 9, 8, [(0, 1, 2)])]
     ):
         torch.manual_seed(seed)
         model = random_model(np.random.default_rng(seed), features=3, pairs=2)
