@@ -13,7 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as parquet
 
-from clearsum.session import ROWS_IN_A_RUN
+from clearsum.scoring.session import ROWS_IN_A_RUN
 from pages import table, write_section
 from tools import train_fifty_components
 
@@ -28,10 +28,10 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 
 def bare_rate(model, rows) -> float:
     """Return rows per second, from encoded inputs in memory, in blocks that fit the cache."""
-    values, size = model._encode(rows).copy(order="C"), ROWS_IN_A_RUN["cpu"]
+    values, size = model.encode(rows).copy(order="C"), ROWS_IN_A_RUN["cpu"]
     started = time.perf_counter()
     for first in range(0, len(values), size):
-        model._session._session.run(None, {"features": values[first : first + size]})
+        model.session.runtime.run(None, {"features": values[first : first + size]})
     return len(values) / (time.perf_counter() - started)
 
 
@@ -39,7 +39,7 @@ def score(folder: Path, million: pa.Table, copies: int) -> tuple[float, float]:
     """Return the seconds and the peak MB of the whole command."""
     with parquet.ParquetWriter(folder / "in.parquet", million.schema) as writer:
         for _ in range(copies):
-            writer.write_table(million)
+            writer.write_rows(million)
     os.sync()
     job = "-m clearsum_cli score model.onnx in.parquet --out out.parquet --contributions"
     started = time.perf_counter()

@@ -6,6 +6,7 @@ python benchmarks/claims.py DATA_FOLDER [backpropagation|hierarchy|stability|rat
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -13,8 +14,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from clearsum_training.fit import ranking
-from clearsum_training.fit.gated_model import GatedModel
+from clearsum_training.recipe import RECIPE
+from clearsum_training.selection.gated_fit import GatedFit
 from datasets import TARGET, split
 from pages import table, write_section
 from plots import panels, save
@@ -44,8 +45,8 @@ def backpropagation(data: Path) -> None:
     """madelon is one batch, so each step of the gated model is an epoch."""
     train, test = split(data, "madelon")
     figure, axes = panels(1, 2)
-    rows, step = [], GatedModel.step
-    for name, pruned_at_once in (("sparse", ranking.PRUNED_AT_ONCE), ("dense", 2)):
+    rows, step = [], GatedFit.step
+    for name, pruned_at_once in (("sparse", RECIPE.gates.pruned_at_once), ("dense", 2)):
         epochs = []
 
         def timed(model, penalty, epochs=epochs):
@@ -53,11 +54,9 @@ def backpropagation(data: Path) -> None:
             step(model, penalty)
             epochs.append((len(model.layout.components), time.process_time() - started))
 
-        with (
-            mock.patch.object(GatedModel, "step", timed),
-            mock.patch.object(ranking, "PRUNED_AT_ONCE", pruned_at_once),
-        ):
-            model = fitted(train, hierarchy="weak")
+        recipe = replace(RECIPE, gates=replace(RECIPE.gates, pruned_at_once=pruned_at_once))
+        with mock.patch.object(GatedFit, "step", timed):
+            model = fitted(train, hierarchy="weak", recipe=recipe)
         active, seconds = np.array(epochs).T
         axes[0].plot(active, label=name)
         axes[1].plot(np.arange(1, len(seconds)), seconds[1:], lw=1)

@@ -25,8 +25,8 @@ WRITERS, BATCH, LOOK_UPS = 2, 2000, 500
 
 def fill(location: str, model, records: list[dict], total: int) -> list[str]:
     """Return some of the ids."""
-    writers = [ChainWriter(open_store(location), {model.id: model._file}) for _ in range(WRITERS)]
-    explanation, names, some = model.explain(records), model._explainer.encoder.names, []
+    writers = [ChainWriter(open_store(location), {model.id: model.file}) for _ in range(WRITERS)]
+    explanation, names, some = model.explain(records), model.encoder.names, []
     for first in range(0, total, len(records)):
         ids = new_ids(len(records))
         cases = [
@@ -56,7 +56,7 @@ if __name__ == "__main__":
     size = bytes_on_disk(location) / total
 
     log, seconds = DecisionLog(location), []
-    log._files[model.id] = model._file  # As in a server that has decided with it.
+    log._files[model.id] = model.file  # noqa: SLF001  As in a server that has decided with it.
     for each in np.random.default_rng(0).choice(ids, LOOK_UPS):
         started = time.perf_counter()
         log.find(str(each))

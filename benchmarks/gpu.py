@@ -15,20 +15,18 @@ import numpy as np
 import pandas as pd
 import torch
 
-from clearsum.features import NumericFeature
-from clearsum_training.fit import batches
-from clearsum_training.fit.folds import Validation
-from clearsum_training.fit.gated_model import GatedModel
-from clearsum_training.fit.layout import Layout
-from clearsum_training.fit.losses import LogisticLoss, SoftmaxLoss
-from clearsum_training.fit.pipeline import Problem, fit
-from clearsum_training.fit.positions import locate_rows
-from clearsum_training.fit.progress import Progress
-from clearsum_training.fit.refit import Fit
-from clearsum_training.fit.sample import deal_rows
-from clearsum_training.fit.settings import Settings
-from clearsum_training.fit.structure import Structure
+from clearsum.core.features import NumericFeature
+from clearsum_training.engine import batches
+from clearsum_training.engine.bagged_fit import BaggedFit
+from clearsum_training.engine.layout import Layout
+from clearsum_training.engine.positions import locate_rows
+from clearsum_training.engine.progress import Progress
+from clearsum_training.engine.sample import deal_rows
+from clearsum_training.losses.likelihoods import LogisticLoss, SoftmaxLoss
+from clearsum_training.pipeline import FitInput, fit
 from clearsum_training.prepare.knots import choose_knots
+from clearsum_training.selection.gated_fit import GatedFit
+from clearsum_training.specification import FitOptions, Structure, Validation
 
 FEATURES, COMPONENTS, DEPTH = 100, 500, 4
 PAIRS = list(islice(combinations(range(FEATURES), 2), COMPONENTS - FEATURES))
@@ -72,15 +70,15 @@ def our_step(values: np.ndarray, target: np.ndarray, device: torch.device) -> Ca
     sample, *_ = deal_rows(positions, target, weights, LogisticLoss(), 8, random, Validation())
     layout = Layout(features, [(each,) for each in range(FEATURES)])
     tables, scores = (positions.new_zeros(length, 1, 8) for length in (layout.cells, len(target)))
-    mains = Fit(layout, tables, positions.new_zeros(1, 1), scores)
+    mains = BaggedFit(layout, tables, positions.new_zeros(1, 1), scores)
     batches.BATCH_ROWS[device.type] = len(target)
-    model = GatedModel(
+    model = GatedFit(
         mains,
         PAIRS,
         positions.new_ones(len(PAIRS), 8).bool(),
         frozenset(),
         sample,
-        Settings(),
+        FitOptions(),
         random,
     )
     return lambda: model.step(1e-9)
@@ -128,8 +126,8 @@ def time_fit(values: np.ndarray, target: np.ndarray, device: torch.device) -> No
     loss = LogisticLoss() if classes == 2 else SoftmaxLoss(classes)
     started = time.perf_counter()
     features, weights = numeric_features(values), np.ones(len(target))
-    problem = Problem(features, Structure(), values, target, weights, Validation(), loss)
-    result = fit(problem, Settings(), device, Progress())
+    problem = FitInput(features, Structure(), values, target, weights, Validation(), loss)
+    result = fit(problem, FitOptions(), device, Progress())
     seconds = time.perf_counter() - started
     log_loss = loss.value(
         torch.tensor(result.held_out_scores[..., None]), torch.tensor(target[result.held_out_rows])

@@ -39,7 +39,7 @@ def time_clearsum(data: Path, name: str) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         model, _ = train_fifty_components(data, Path(folder), name)
     train = split(data, name)[0]
-    session, inputs = model._session._session, {"features": model._encode(train[:1])}
+    session, inputs = model.session.runtime, {"features": model.encode(train[:1])}
     one_row = min(timeit.repeat(lambda: session.run(None, inputs), number=1000, repeat=5)) / 1000
     return rows_per_second(model.explain, train), one_row
 

@@ -21,17 +21,19 @@ def _text_columns(features: pd.DataFrame) -> list[str]:
     return [name for name in features if not pd.api.types.is_numeric_dtype(features[name])]
 
 
-def train_clearsum(train: pd.DataFrame, folder: Path, **options):
+def train_clearsum(train: pd.DataFrame, folder: Path, recipe=None, **options):
     """Go all the way from a frame to a checked file, and load it."""
     import clearsum
-    from clearsum.data.table import as_table
+    from clearsum.cells.frame import as_frame
+    from clearsum.format.model_file import write_model_file
     from clearsum_training import training
-    from clearsum_training.export import export
     from clearsum_training.options import make_options
     from clearsum_training.prepare.dataset import prepare
+    from clearsum_training.recipe import RECIPE
 
     settings = make_options({"target": TARGET, "device": "cpu", "threads": 1, **options})
-    export(training.train(prepare(as_table(train), settings)), folder / "model.onnx")
+    dataset = prepare(as_frame(train), settings, recipe=recipe or RECIPE)
+    write_model_file(training.train(dataset), folder / "model.onnx")
     return clearsum.load(folder / "model.onnx")
 
 

@@ -9,11 +9,14 @@ QUOTED_CHARACTERS = 60
 
 
 class ClearsumError(ValueError):
-    """Bad input, options or files. The message names the cause and needs no traceback."""
+    """Bad input, options or files. The message names the cause, and needs no traceback.
+
+    Every error that a user can act on is one of these, so catching it catches them all.
+    """
 
 
 class ModelFileError(ClearsumError):
-    """A file that this release cannot use as a model."""
+    """A file that cannot be used as a model: damaged, not Clearsum's, or of a later release."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,14 @@ class Problem:
 
 
 class InputError(ClearsumError):
-    """Bad cells or columns in a table, listed in `problems`."""
+    """Cells that cannot be read, or columns that are absent.
+
+    Attributes
+    ----------
+    problems : tuple
+        Each has `column`, `cause`, `row` (from 0, or None for a whole column) and, for a text
+        file, `line` (from 1). Of a frame, only the first few bad cells of each column are listed.
+    """
 
     def __init__(self, problems: Sequence[Problem], advice: str = "") -> None:
         super().__init__(problems, advice)

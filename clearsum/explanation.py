@@ -11,21 +11,22 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from clearsum.arrays import Floats, Ints
-from clearsum.attribution import Attributor
-from clearsum.encoding import FLAG_KINDS, Encoder
+from clearsum.core.slots import decode_value
 from clearsum.format.model_file import ModelFile
-from clearsum.reasons import ReasonFinder, Reasons
+from clearsum.scoring.attribution import Attributor
+from clearsum.scoring.encoding import FLAG_KINDS, Encoder
+from clearsum.scoring.reasons import ReasonFinder, Reasons
 
 
 class Explainer:
     """What all explanations of one model share."""
 
-    def __init__(self, file: ModelFile) -> None:
+    def __init__(self, file: ModelFile, encoder: Encoder) -> None:
         self.metadata = metadata = file.metadata
-        self.intercept = file.model.intercept
+        self.intercept = file.formula.intercept
         self.components = tuple(component.name for component in metadata.components)
-        self.encoder = Encoder(metadata.features, metadata.unseen, metadata.offset)
-        self.attributor = Attributor(file.model, metadata.shares)
+        self.encoder = encoder
+        self.attributor = Attributor(file.formula, metadata.shares)
         self.reason_finder = ReasonFinder(metadata.features, self.attributor, metadata.policy)
 
 
@@ -39,19 +40,43 @@ class Points:
 
 
 class Explanation:
-    """The results for some rows. `intercept`, `offset` and `contributions` add up to `score`.
+    """The predictions for some rows, each with its exact breakdown. Made by `Model.explain`.
 
-    | attribute     | binary and regression | multiclass                  |
-    | score         | [rows]                | [rows, classes]             |
-    | intercept     | a number              | [classes]                   |
-    | offset        | [rows], or None       | None                        |
-    | contributions | [rows, components]    | [rows, components, classes] |
-    | attributions  | [rows, features]      | [rows, features, classes]   |
-    | probability   | [rows], or None       | [rows, classes]             |
+    For every row, `intercept + offset + contributions.sum() == score`. In a multiclass model, the
+    attributes marked * have one more axis at the end, with the classes in the order of `labels`.
 
-    `components` and `features` name those axes; a joint lattice counts as one feature. Classes are
-    in the order of `labels`.
+    Attributes
+    ----------
+    prediction : array [rows]
+        The label, or the value in the target's units.
+    probability : array [rows]*, or None for a regression
+        For a binary model, that of the positive class, `labels[1]`.
+    score : array [rows]*
+        The prediction before the inverse link, such as the log-odds.
+    intercept : float*
+        The score of an average row.
+    offset : array [rows], or None
+        The offset or the logarithm of the exposure, if the model has one.
+    contributions : array [rows, components]*
+        What each component adds to the score. `components` names them.
+    attributions : array [rows, features]*
+        Exact Shapley values. `features` names them; a joint lattice counts as one feature.
+    reasons : list
+        For each row, dicts of `feature`, `text` and `impact`, strongest first.
+    points : Points or None
+        Whole scorecard points: `total`, `base` and `contributions`.
+    flags : list
+        For each row, dicts of `feature` and `kind`, for the values that were unusual.
+
+    Examples
+    --------
+    >>> result = model.explain(applications)
+    >>> dict(zip(result.components, result.contributions[0]))
+    >>> result.to_arrow(reasons=True)
     """
+
+    # `inputs`, `values`, `mean`, `chosen_class` and `flag_kinds` are the interface for Clearsum's
+    # own packages; docs/architecture.md describes it.
 
     def __init__(
         self,
@@ -64,8 +89,8 @@ class Explanation:
     ) -> None:
         self._explainer = explainer
         self._policy = explainer.metadata.policy
-        self._inputs = inputs
-        self._values = inputs[:, : len(explainer.metadata.features)]
+        self.inputs = inputs
+        self.values = inputs[:, : len(explainer.metadata.features)]
         self.offset = None if offsets is None else offsets[:, 0]
         self._terms = contributions
         multiclass = explainer.metadata.task == "multiclass"
@@ -76,8 +101,8 @@ class Explanation:
         self.intercept = explainer.intercept if multiclass else float(explainer.intercept[0])
         self.score = score[:, self._outputs]
         self.contributions = contributions[:, :, self._outputs]
-        self._mean = mean[:, self._outputs]
-        self.probability = self._mean if self.labels else None
+        self.mean = mean[:, self._outputs]
+        self.probability = self.mean if self.labels else None
 
     def __len__(self) -> int:
         return len(self.score)
@@ -86,22 +111,38 @@ class Explanation:
         return f"<Explanation of {len(self)} rows by {len(self.components)} components>"
 
     def _repr_html_(self) -> str:
-        from clearsum.pages.notebook import show_explanation  # Matplotlib is slow to import.
+        from clearsum.display.notebook import show_predictions  # Matplotlib is slow to import.
 
-        return show_explanation(self)
+        rows = map(self._for_display, range(len(self)))
+        return show_predictions(self._explainer.metadata, rows, len(self))
+
+    def _for_display(self, row: int) -> dict[str, Any]:
+        """Return one row's results. In a multiclass model, they are the predicted class's."""
+        output = int(np.argmax(self.score[row]))
+        pairs = zip(self._explainer.metadata.features, self.values[row], strict=True)
+        return {
+            "values": {feature.name: decode_value(feature, value) for feature, value in pairs},
+            "prediction": self.prediction[row].item(),
+            "probability": None if self.probability is None else np.max(self.probability[row]),
+            "intercept": self._explainer.intercept[output],
+            "offset": None if self.offset is None else self.offset[row],
+            "contributions": self._terms[row, :, output].tolist(),
+            "reasons": self.reasons[row],
+            "flags": self.flags[row],
+        }
 
     @cached_property
     def prediction(self) -> NDArray[Any]:
         """Each row's label, or its value in the target's units."""
         if not self.labels:
-            return self._mean
-        labels: NDArray[Any] = np.array(self.labels)[self._chosen_class]
+            return self.mean
+        labels: NDArray[Any] = np.array(self.labels)[self.chosen_class]
         return labels
 
     @cached_property
     def attributions(self) -> Floats:
         """Shapley values. A row's add up to its score minus the intercept and offset."""
-        return self._explainer.attributor.attribute(self._values, self._terms)[:, :, self._outputs]
+        return self._explainer.attributor.attribute(self.values, self._terms)[:, :, self._outputs]
 
     @cached_property
     def reasons(self) -> list[list[dict[str, Any]]]:
@@ -132,12 +173,12 @@ class Explanation:
     @cached_property
     def flags(self) -> list[list[dict[str, str]]]:
         """For each row, the features that were missing, special, unseen or out of range."""
-        return [self._describe(row) if any(row) else [] for row in self._flag_kinds]
+        return [self._describe(row) if any(row) else [] for row in self.flag_kinds]
 
     def to_arrow(self, contributions: bool = True, reasons: bool = False) -> pa.Table:
         """Return the columns that `clearsum score` writes."""
         labels = pa.array(np.array(self.labels))
-        prediction = labels.take(self._chosen_class) if self.labels else pa.array(self._mean)
+        prediction = labels.take(self.chosen_class) if self.labels else pa.array(self.mean)
         columns = [("prediction", prediction)]
         if self.probability is not None:
             columns += self._by_class("probability", self.probability)
@@ -162,14 +203,16 @@ class Explanation:
         return pa.table([array for _, array in columns], schema=pa.schema(fields))
 
     @property
-    def _chosen_class(self) -> Ints:
+    def chosen_class(self) -> Ints:
+        """Each row's predicted class, as its place in `labels`."""
         if self.score.ndim == 2:
             return np.asarray(self.score.argmax(axis=1), np.int64)
         return (self.score > self._policy.cutoff_score).astype(np.int64)
 
     @cached_property
-    def _flag_kinds(self) -> list[list[int]]:
-        kinds: list[list[int]] = self._explainer.encoder.flags(self._values).tolist()
+    def flag_kinds(self) -> list[list[int]]:
+        """For each row and feature, its place in `FLAG_KINDS`."""
+        kinds: list[list[int]] = self._explainer.encoder.flags(self.values).tolist()
         return kinds
 
     @cached_property
@@ -178,7 +221,7 @@ class Explanation:
             pushes = self.attributions[np.arange(len(self)), :, self.score.argmax(axis=1)]
         else:
             pushes = self.attributions * self._policy.adverse_sign
-        return self._explainer.reason_finder.find(self._values, pushes)
+        return self._explainer.reason_finder.find(self.values, pushes)
 
     def _reasons_as_text(self) -> Iterator[tuple[str, pa.Array]]:
         texts = pa.array([*self._explainer.reason_finder.texts, ""])
@@ -207,8 +250,8 @@ class Explanation:
         ]
 
     def _flags_as_text(self) -> pa.Array:
-        # Rows share few patterns of flags, so each pattern is spelled out once.
-        flags = self._explainer.encoder.flags(self._values)
+        # Rows share few patterns of flags, so each pattern is written out once.
+        flags = self._explainer.encoder.flags(self.values)
         pattern = pa.binary(flags.shape[1])
         rows = pa.Array.from_buffers(pattern, len(flags), [None, pa.py_buffer(flags.tobytes())])
         encoded = rows.dictionary_encode()

@@ -9,28 +9,64 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearsum.arrays import Floats
-from clearsum.data.table import as_table
+from clearsum.cells.frame import as_frame
 from clearsum.explanation import Explainer, Explanation
-from clearsum.format.graph import INPUT, OFFSET, output_name
 from clearsum.format.model_file import ModelFile, parse, read_model_file
-from clearsum.session import Device, Session
+from clearsum.scoring.encoding import Encoder
+from clearsum.scoring.session import INPUT, OFFSET, Device, Session, output_name
 
 
 def load(path: str | PathLike[str], device: Device = "cpu") -> "Model":
-    """Open a model file. With `device="cuda"`, it runs on the GPU or raises an error."""
+    """Open a model file.
+
+    Parameters
+    ----------
+    path : str or path
+        An `.onnx` file from `clearsum train` or an estimator's `export`, of any release.
+    device : "cpu" or "cuda"
+        With "cuda", the model runs on the GPU or an error is raised.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is damaged, is not a Clearsum model, or comes from a later release.
+    """
     return Model(read_model_file(Path(path)), Path(path).stem, device)
 
 
+# Stored pickles call this by its module and name, so neither may change.
 def _from_bytes(content: bytes, name: str, device: Device) -> "Model":
     return Model(parse(content), name, device)
 
 
 class Model:
-    """Made by `load`. Safe to share between threads.
+    """A fitted model, ready to predict and to explain each prediction exactly.
 
-    Data is a pandas or Polars frame, an Arrow table, a dict of columns, or a list of records as
-    REST takes them. Features are matched by name, and other columns are ignored.
+    Get one from `clearsum.load(path)`, or as a fitted estimator's `model_`. It needs no PyTorch,
+    threads may share it, and it can be pickled.
+
+    Attributes
+    ----------
+    name : str
+        The file's name without `.onnx`.
+    id : str
+        The SHA-256 of the file, which covers the tables and the policy.
+    features : tuple of str
+        The columns that the model reads, apart from any exposure or offset.
+    labels : tuple
+        The classes, with a binary model's positive class last. Empty for a regression.
+    link : str
+        "identity", "log", "logit" or "softmax": the scale on which contributions add up.
+
+    Examples
+    --------
+    >>> model = clearsum.load("credit.onnx")
+    >>> result = model.explain(applications)
+    >>> result.probability[0], result.reasons[0]
     """
+
+    # `file`, `metadata`, `encoder`, `session`, `encode` and `explain_encoded`
+    # are the interface for Clearsum's own packages; docs/architecture.md describes it.
 
     def __init__(self, file: ModelFile, name: str, device: Device = "cpu") -> None:
         self.name = name
@@ -38,62 +74,84 @@ class Model:
         self.features = tuple(feature.name for feature in file.metadata.features)
         self.labels = file.metadata.labels
         self.link = file.metadata.link
-        self._file = file
-        self._explainer = Explainer(file)
-        self._session = Session(file.content, device)
+        self.file, self.metadata = file, file.metadata
+        self.encoder = Encoder(self.metadata.features, self.metadata.unseen, self.metadata.offset)
+        self.session = Session(file.content, device)
+        self._explainer = Explainer(file, self.encoder)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_bytes, (self._file.content, self.name, self._session.device)
+        return _from_bytes, (self.file.content, self.name, self.session.device)
 
     def __repr__(self) -> str:
-        metadata = self._file.metadata
+        metadata = self.metadata
         return f"<Model {self.name!r}: {metadata.task}, {len(metadata.components)} components>"
 
     def _repr_html_(self) -> str:
-        from clearsum.pages.notebook import show_model  # Matplotlib is slow to import.
+        from clearsum.display.notebook import show_model  # Matplotlib is slow to import.
 
-        return show_model(self)
+        return show_model(self.file, self.name)
 
     def predict(self, data: Any) -> NDArray[Any]:
-        """Return each row's label, or its value in the target's units."""
-        return self._explain_values(self._encode(data), contributions=False).prediction
+        """Return each row's label, or its value in the target's units.
+
+        `data` is as for `explain`.
+        """
+        return self.explain_encoded(self.encode(data), contributions=False).prediction
 
     def explain(self, data: Any) -> Explanation:
-        """Return the predictions with their contributions, attributions and reasons."""
-        return self._explain_values(self._encode(data))
+        """Return the predictions with their contributions, attributions and reasons.
+
+        Parameters
+        ----------
+        data : pandas or Polars frame, Arrow table, dict of columns, or list of records
+            Features are matched by name, and other columns are ignored. A record is a dict, as
+            REST takes it.
+
+        Raises
+        ------
+        InputError
+            If a column is absent or a cell cannot be read. Its `problems` lists them.
+        """
+        return self.explain_encoded(self.encode(data))
 
     def describe(self) -> dict[str, Any]:
-        """Return what `clearsum inspect --json` prints."""
-        metadata = self._file.metadata.model_dump(
-            mode="json", exclude={"shares", "spreads", "baseline"}
-        )
-        intercept = self._file.model.intercept.tolist()
+        """Return the features, components, policy and training summary as plain data.
+
+        This is what `clearsum inspect --json` prints.
+        """
+        metadata = self.metadata.model_dump(mode="json", exclude={"shares", "spreads", "baseline"})
+        intercept = self.file.formula.intercept.tolist()
         return {
             "name": self.name,
             "id": self.id,
-            "format_version": self._file.format_version,
+            "format_version": self.file.format_version,
             "intercept": intercept if len(intercept) > 1 else intercept[0],
             **metadata,
         }
 
-    def _encode(self, data: Any) -> Floats:
+    def encode(self, data: Any) -> Floats:
+        """Return [rows, inputs]: one number for each feature, then any exposure or offset."""
         if isinstance(data, list) and all(isinstance(record, Mapping) for record in data):
-            return self._explainer.encoder.encode_records(data)
-        return self._explainer.encoder.encode_table(as_table(data))
+            return self.encoder.encode_records(data)
+        return self.encoder.encode_frame(as_frame(data))
 
-    def _explain_values(
-        self, values: Floats, contributions: bool = True, by_column: bool = False
+    def explain_encoded(
+        self, inputs: Floats, contributions: bool = True, by_column: bool = False
     ) -> Explanation:
-        """`by_column` lays the contributions out as Arrow does, which saves a slow copy later."""
-        metadata = self._file.metadata
-        rows, components = len(values), len(metadata.components) if contributions else 0
+        """Score what `encode` returned.
+
+        Without `contributions`, only the scores and predictions are worked out. `by_column` lays
+        the contributions out as Arrow does, which saves a slow copy later.
+        """
+        metadata = self.metadata
+        rows, components = len(inputs), len(metadata.components) if contributions else 0
         score, mean = np.empty((2, rows, metadata.outputs))
         terms = np.empty((rows, components, metadata.outputs), order="F" if by_column else "C")
         outputs = {"score": score, output_name(self.link): mean}
         if contributions:
             outputs["contributions"] = terms
-        inputs = {INPUT: values[:, : len(self.features)]}
+        feed = {INPUT: inputs[:, : len(self.features)]}
         if metadata.offset:
-            inputs[OFFSET] = metadata.offset.on_score_scale(values[:, -1])[:, None]
-        self._session.run(inputs, outputs)
-        return Explanation(self._explainer, values, inputs.get(OFFSET), score, mean, terms)
+            feed[OFFSET] = metadata.offset.on_score_scale(inputs[:, -1])[:, None]
+        self.session.run(feed, outputs)
+        return Explanation(self._explainer, inputs, feed.get(OFFSET), score, mean, terms)

@@ -10,7 +10,6 @@ import torch
 from hypothesis import settings
 
 from clearsum_cli.main import main
-from clearsum_training.fit import ranking, refit
 from support import CLAIMS_OPTIONS, TASK_OPTIONS, claims_frame, mixed_frame, train_to
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -22,15 +21,6 @@ def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     return torch.device(request.param)
-
-
-@pytest.fixture
-def quick_fit(monkeypatch):
-    """A third of the usual steps. Planted recovery and real data are tested without it."""
-    monkeypatch.setattr(ranking, "WARM_UP_STEPS", 10)
-    monkeypatch.setattr(ranking, "PENALTY_GROWTH", ranking.PENALTY_GROWTH**3)
-    monkeypatch.setattr(ranking, "FINAL_GROWTH", ranking.FINAL_GROWTH**3)
-    monkeypatch.setattr(refit, "SHAPE_STEPS", 20)
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 
 import httpx
@@ -15,17 +16,22 @@ import pandas as pd
 from prometheus_client.parser import text_string_to_metric_families
 
 import clearsum
-from clearsum.additive import AdditiveModel
-from clearsum.data.table import as_table
-from clearsum.drift import make_baseline
-from clearsum.features import CategoricalFeature, NumericFeature
-from clearsum.format.metadata import LINKS, ComponentInfo, Metadata, TrainingSummary
-from clearsum_training.export import export
-from clearsum_training.fit.losses import SquaredLoss
-from clearsum_training.fit.positions import locate_rows
-from clearsum_training.fit.sample import deal_rows
+from clearsum.cells.frame import as_frame
+from clearsum.core.baseline import make_baseline
+from clearsum.core.features import CategoricalFeature, NumericFeature
+from clearsum.core.formula import Formula
+from clearsum.core.tasks import LINKS
+from clearsum.format.finishing import Declaration, Population, finish
+from clearsum.format.metadata import ComponentInfo, Metadata, TrainingSummary
+from clearsum.format.model_file import write_model_file
+from clearsum.format.probes import probe_rows
+from clearsum_training.engine.positions import locate_rows
+from clearsum_training.engine.sample import deal_rows
+from clearsum_training.losses.likelihoods import SquaredLoss
 from clearsum_training.options import make_options
 from clearsum_training.prepare.dataset import prepare
+from clearsum_training.recipe import RECIPE
+from clearsum_training.specification import FitContext, FitOptions
 from clearsum_training.training import train
 
 ROOT = Path(__file__).parent.parent
@@ -88,8 +94,9 @@ def as_records(frame):
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
-def prepared(frame, **options):
-    return prepare(as_table(frame), make_options({"target": "y", "threads": 1, **options}))
+def prepared(frame, recipe=RECIPE, **options):
+    options = make_options({"target": "y", "threads": 1, **options})
+    return prepare(as_frame(frame), options, recipe=recipe)
 
 
 def trained(frame, **options):
@@ -97,16 +104,19 @@ def trained(frame, **options):
 
 
 def train_to(path, frame, **options):
-    export(trained(frame, **options), path)
+    write_model_file(trained(frame, **options), path)
     return clearsum.load(path)
+
+
+def fit_context(**options):
+    return FitContext(FitOptions(**options))
 
 
 def sample_of(data, device):
     rows = data.training
     positions, _ = locate_rows(data.features, rows.values, rows.weights, device)
-    random = np.random.default_rng(0)
     return deal_rows(
-        positions, rows.target, rows.weights, SquaredLoss(), 8, random, data.validation
+        positions, rows.target, rows.weights, SquaredLoss(), data.validation, fit_context()
     )[0]
 
 
@@ -137,7 +147,7 @@ def random_feature(random, name):
     )
 
 
-def random_model(random, outputs=1, features=4, pairs=3):
+def random_formula(random, outputs=1, features=4, pairs=3):
     made = tuple(random_feature(random, f"x{each}") for each in range(features))
     every_pair = [(a, b) for a in range(features) for b in range(a + 1, features)]
     chosen = sorted(every_pair[each] for each in random.permutation(len(every_pair))[:pairs])
@@ -146,7 +156,7 @@ def random_model(random, outputs=1, features=4, pairs=3):
         random.normal(size=[*(made[index].axis(len(each)).size for index in each), outputs])
         for each in components
     )
-    return AdditiveModel(made, components, tables, random.normal(size=outputs))
+    return Formula(made, components, tables, random.normal(size=outputs))
 
 
 def metadata_for(model, hierarchy="strong"):
@@ -184,6 +194,15 @@ def metadata_for(model, hierarchy="strong"):
             options={},
         ),
     )
+
+
+def finished(formula, described_like=None):
+    """Take bare tables through `finish`, as if every slot were equally common."""
+    metadata, values = metadata_for(described_like or formula), probe_rows(formula.features)
+    shares = [np.array(each) for each in metadata.shares.values()]
+    population = Population(shares, values, np.ones(len(values)), np.zeros(len(values)))
+    declared = {field.name: getattr(metadata, field.name) for field in fields(Declaration)}
+    return finish(formula, population, Declaration(**declared))
 
 
 def free_port():

@@ -32,7 +32,6 @@ def test_every_option_and_setting_is_documented():
     assert [name for name in Settings.model_fields if f"`{name.upper()}`" not in operations] == []
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}

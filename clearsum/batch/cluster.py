@@ -15,13 +15,13 @@ import pyarrow as pa
 from distributed import Client, KilledWorker, as_completed
 from distributed.client import FutureCancelledError
 
-from clearsum.batch.parts import REJECTS, Scored, ScoreOptions, score_parts
 from clearsum.batch.receipt import Counts
+from clearsum.batch.results import REJECTS, Scored, ScoreOptions, score_parts
 from clearsum.errors import ClearsumError
 from clearsum.files.reading import row_groups
 from clearsum.files.writing import replacing
 from clearsum.model import Model, load
-from clearsum.session import Device
+from clearsum.scoring.session import Device
 from clearsum.version import VERSION
 
 CONNECT_SECONDS = 10
@@ -52,12 +52,12 @@ def score_on_cluster(
     listener: Callable[[float, Counts], None],
 ) -> Generator[Scored, None, None]:
     """`hashes` has each input's. The saved partitions are deleted once all have been yielded."""
-    device = model._session.device
+    device = model.session.device
     work = destination.absolute().with_name(f".{destination.name}.partitions")
     folder = work / _fingerprint(model.id, device, options, _software())
     folder.mkdir(parents=True, exist_ok=True)
     with replacing(folder / MODEL_FILE) as temporary:
-        temporary.write_bytes(model._file.content)
+        temporary.write_bytes(model.file.content)
     partitions = [
         _Partition(path, group, folder / f"{_fingerprint(path, digest)}-{group or 0}.results")
         for path, digest in hashes.items()
@@ -129,13 +129,13 @@ def _score(
             empty_lines += part.empty_lines
         if writer:
             writer.close()  # Where every row was rejected, only this writes the schema.
-    table = pa.concat_tables(rejects).replace_schema_metadata({"empty_lines": str(empty_lines)})
-    table = table.set_column(0, "file", pa.repeat(str(partition.source), len(table)))
+    rows = pa.concat_tables(rejects).replace_schema_metadata({"empty_lines": str(empty_lines)})
+    rows = rows.set_column(0, "file", pa.repeat(str(partition.source), len(rows)))
     with (
         replacing(partition.rejects) as temporary,
-        pa.ipc.new_file(temporary, table.schema) as saved,
+        pa.ipc.new_file(temporary, rows.schema) as saved,
     ):
-        saved.write_table(table)
+        saved.write_table(rows)
 
 
 def _read_saved(partition: _Partition) -> Iterator[Scored]:
@@ -148,6 +148,6 @@ def _read_saved(partition: _Partition) -> Iterator[Scored]:
         nothing = batches.schema.empty_table()
         first = Scored(partition.source, 1, nothing, rejects.replace_schema_metadata(), empty_lines)
         rest = replace(first, rejects=REJECTS.empty_table(), empty_lines=0)
-        tables = (pa.Table.from_batches([batch]) for batch in batches)
-        yield replace(first, results=next(tables, nothing))
-        yield from (replace(rest, results=table) for table in tables)
+        batches = (pa.Table.from_batches([batch]) for batch in batches)
+        yield replace(first, results=next(batches, nothing))
+        yield from (replace(rest, results=rows) for rows in batches)

@@ -12,11 +12,11 @@ from typing import Any
 import onnxruntime
 import pyarrow as pa
 
-from clearsum.batch.parts import REJECTS, Scored, ScoreOptions, score_parts
 from clearsum.batch.receipt import Counts, hash_file, receipt_path
+from clearsum.batch.results import REJECTS, Scored, ScoreOptions, score_parts
 from clearsum.errors import ClearsumError, quote
 from clearsum.files.reading import list_files
-from clearsum.files.writing import replacing, table_writer
+from clearsum.files.writing import replacing, row_writer
 from clearsum.model import Model
 from clearsum.version import VERSION
 
@@ -40,8 +40,8 @@ def score_files(
     with ExitStack() as stack:
         # These are put in place in the reverse order, so a receipt never comes before its files.
         receipt = stack.enter_context(replacing(receipt_path(destination)))
-        output = stack.enter_context(table_writer(destination))
-        refuse = stack.enter_context(table_writer(rejects)) if rejects else None
+        output = stack.enter_context(row_writer(destination))
+        refuse = stack.enter_context(row_writer(rejects)) if rejects else None
         stamps = list(map(_stamp, files))
         hashes = {path: hash_file(path) for path in files}
         if scheduler is None:
@@ -116,7 +116,7 @@ def _heading(model: Model, options: ScoreOptions) -> dict[str, Any]:
         "software": {
             "clearsum": VERSION,
             "onnxruntime": onnxruntime.__version__,
-            "provider": model._session.provider,
+            "provider": model.session.provider,
         },
         "options": asdict(options),
     }

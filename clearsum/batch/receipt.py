@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 
-from clearsum.batch.parts import Scored
+from clearsum.batch.results import Scored
 from clearsum.errors import ClearsumError
 
 

@@ -1,1 +1,1 @@
-"""Read users' files as tables, and write results."""
+"""Read users' files as frames, and write results."""

@@ -1,4 +1,4 @@
-"""Turn rows of text cells, from a delimited file or a sheet, into parts of a table."""
+"""Turn rows of text cells, from a delimited file or a sheet, into parts of a frame."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
@@ -6,19 +6,19 @@ from itertools import count
 import numpy as np
 import pyarrow as pa
 
-from clearsum.data.table import Table
+from clearsum.cells.frame import Frame
 from clearsum.errors import ClearsumError
-from clearsum.files.layout import Layout
+from clearsum.files.header import Header
 from clearsum.files.parts import TEXT_CELLS, Malformed, Part
 
 TOTAL_LABELS = frozenset({"total", "totals", "grand total", "sum"})
 
 
 def read_grid(
-    rows: Iterable[tuple[int, list[str]]], layout: Layout, share_read: Callable[[], float]
+    rows: Iterable[tuple[int, list[str]]], header: Header, share_read: Callable[[], float]
 ) -> Iterator[Part]:
     """`rows` are those below the header, each with its line number. Yields at least one part."""
-    width = len(layout.names)
+    width = len(header.names)
     kept: list[tuple[int, int, list[str]]] = []
     malformed: list[Malformed] = []
     empty_lines = 0
@@ -26,14 +26,14 @@ def read_grid(
     def part() -> Part:
         row_ids, lines, cells = zip(*kept, strict=True) if kept else ((), (), ())
         columns = zip(*cells, strict=True) if kept else [()] * width
-        table = Table(
-            names=layout.names,
+        frame = Frame(
+            names=header.names,
             columns=[pa.array(column, pa.string()) for column in columns],
             row_ids=np.array(row_ids, np.int64),
             lines=np.array(lines, np.int64),
-            style=layout.style,
+            style=header.style,
         )
-        return Part(table, share_read(), tuple(malformed), empty_lines)
+        return Part(frame, share_read(), tuple(malformed), empty_lines)
 
     row_numbers = count()
     last_line = 0
@@ -53,7 +53,7 @@ def read_grid(
             kept.append((row, line, cells[:width]))
         else:
             cause = f"has {len(cells)} fields, but the header names {width} columns"
-            malformed.append(Malformed(row, line, cause, layout.separator.join(cells)))
+            malformed.append(Malformed(row, line, cause, header.separator.join(cells)))
         if len(total_lines) < 2 and _is_total(cells):
             total_lines.append(line)
             last_line = line

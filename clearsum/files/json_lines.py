@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic_core import from_json, to_json
 
-from clearsum.data.cells import loose_name, spell
-from clearsum.data.table import Table
+from clearsum.cells.frame import Frame
+from clearsum.cells.text import cell_text, loose_name
 from clearsum.errors import ClearsumError, quote
 from clearsum.files.parts import TEXT_CELLS, FileOptions, Malformed, Part
 
@@ -35,7 +35,7 @@ def read_json_lines(path: Path, options: FileOptions) -> Iterator[Part]:
                 for row, (line, each) in chunk
                 if isinstance(each, str)
             ]
-            table = Table(
+            frame = Frame(
                 names=[name.strip() for name in types],
                 columns=[
                     _column([record.get(name) for _, _, record in kept], kind)
@@ -45,7 +45,7 @@ def read_json_lines(path: Path, options: FileOptions) -> Iterator[Part]:
                 lines=np.array([line for _, line, _ in kept], np.int64),
                 style=options.style,
             )
-            yield Part(table, raw.tell() / size, tuple(malformed))
+            yield Part(frame, raw.tell() / size, tuple(malformed))
 
 
 def _lines(file: TextIO) -> Iterator[tuple[int, dict[str, Any] | str]]:
@@ -98,7 +98,7 @@ def _arrow_type(kinds: set[type]) -> pa.DataType:
 def _column(cells: list[Any], kind: pa.DataType) -> pa.Array:
     if pa.types.is_string(kind):
         cells = [
-            to_json(each).decode() if isinstance(each, list | dict) else spell(each)
+            to_json(each).decode() if isinstance(each, list | dict) else cell_text(each)
             for each in cells
         ]
     return pa.array(cells, kind)

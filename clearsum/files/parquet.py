@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow.parquet as parquet
 
-from clearsum.data.table import from_arrow
+from clearsum.cells.frame import from_arrow
 from clearsum.files.parts import TYPED_CELLS, FileOptions, Part
 
 MOST_ROWS = 2**15
@@ -33,6 +33,6 @@ def read_parquet(path: Path, options: FileOptions, only_group: int | None) -> It
                 rows += metadata.row_group(group).num_rows
                 continue
             for batch in file.iter_batches(length, [group], use_threads=False):
-                table = replace(from_arrow(batch, rows), style=options.style)
-                rows += len(table)
-                yield Part(table, rows / metadata.num_rows)
+                frame = replace(from_arrow(batch, rows), style=options.style)
+                rows += len(frame)
+                yield Part(frame, rows / metadata.num_rows)

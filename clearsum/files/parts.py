@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from clearsum.data.table import DecimalMark, NumberStyle, Table
+from clearsum.cells.frame import DecimalMark, Frame, NumberStyle
 
 # A part holds about this many cells, so that memory follows neither a file's length nor its width.
 TEXT_CELLS, TYPED_CELLS = 2**18, 2**21
@@ -23,7 +23,7 @@ class FileOptions:
 
 
 class Malformed(NamedTuple):
-    """A row that cannot be cut into the table's columns. `row` counts from 0, and `line` from 1."""
+    """A row that cannot be cut into the file's columns. `row` counts from 0, and `line` from 1."""
 
     row: int
     line: int
@@ -38,7 +38,7 @@ class Malformed(NamedTuple):
 class Part:
     """A stretch of a file. `empty_lines` counts those skipped for holding only separators."""
 
-    table: Table
+    frame: Frame
     share_read: float
     malformed: tuple[Malformed, ...] = ()
     empty_lines: int = 0

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from clearsum.data.table import Table
+from clearsum.cells.frame import Frame
 from clearsum.errors import ClearsumError, quote
 from clearsum.files.delimited import read_delimited
 from clearsum.files.json_lines import read_json_lines
@@ -27,14 +27,14 @@ NOT_READ = {
 }
 
 
-def read_file(path: Path, options: FileOptions) -> Table:
-    tables = [part.table for part in read_parts(path, options)]
-    by_column = zip(*(each.columns for each in tables), strict=True)
-    lines = [each.lines for each in tables if each.lines is not None]
+def read_file(path: Path, options: FileOptions) -> Frame:
+    frames = [part.frame for part in read_parts(path, options)]
+    by_column = zip(*(each.columns for each in frames), strict=True)
+    lines = [each.lines for each in frames if each.lines is not None]
     return replace(
-        tables[0],
+        frames[0],
         columns=[pa.concat_arrays(pieces) for pieces in by_column],
-        row_ids=np.concatenate([each.row_ids for each in tables]),
+        row_ids=np.concatenate([each.row_ids for each in frames]),
         lines=np.concatenate(lines) if lines else None,
     )
 

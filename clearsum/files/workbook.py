@@ -13,12 +13,12 @@ from zipfile import BadZipFile
 
 import openpyxl
 
-from clearsum.data.cells import NameMatcher, spell
-from clearsum.data.numbers import AMBIGUOUS, plain_pattern
-from clearsum.data.table import NumberStyle
+from clearsum.cells.frame import NumberStyle
+from clearsum.cells.numbers import AMBIGUOUS, plain_pattern
+from clearsum.cells.text import NameMatcher, cell_text
 from clearsum.errors import ClearsumError, quote
 from clearsum.files.grid import read_grid
-from clearsum.files.layout import ROWS_EXAMINED, Row, sheet_layout
+from clearsum.files.header import ROWS_EXAMINED, Row, sheet_header
 from clearsum.files.parts import FileOptions, Part
 
 
@@ -36,18 +36,18 @@ def read_workbook(path: Path, options: FileOptions) -> Iterator[Part]:
             sheets = results[name], formulas[name]
             head = list(islice(_rows(*sheets, style), ROWS_EXAMINED))
             widest = max((len(cells) for _, cells in head), default=0)
-            layout = sheet_layout([Row(line, _pad(cells, widest)) for line, cells in head], style)
+            header = sheet_header([Row(line, _pad(cells, widest)) for line, cells in head], style)
             if not style.declared:
-                below = sheets[0].iter_rows(layout.lines_before_data + 1, values_only=True)
-                doubtful = _doubtful_columns(islice(below, ROWS_EXAMINED), layout.names)
-                layout = replace(layout, style=replace(style, doubtful=doubtful))
+                below = sheets[0].iter_rows(header.lines_before_data + 1, values_only=True)
+                doubtful = _doubtful_columns(islice(below, ROWS_EXAMINED), header.names)
+                header = replace(header, style=replace(style, doubtful=doubtful))
             rows = (
-                (line, _pad(cells, len(layout.names)))
+                (line, _pad(cells, len(header.names)))
                 for line, cells in _rows(*sheets, style)
-                if line > layout.lines_before_data
+                if line > header.lines_before_data
             )
             size = path.stat().st_size
-            yield from read_grid(rows, layout, lambda: first.tell() / size)
+            yield from read_grid(rows, header, lambda: first.tell() / size)
     except (BadZipFile, ParseError, KeyError) as error:
         raise ClearsumError("it is damaged, encrypted or not an xlsx workbook") from error
 
@@ -86,7 +86,7 @@ def _rows(results: Any, formulas: Any, style: NumberStyle) -> Iterator[tuple[int
                     f"the formula in {source.coordinate} has no saved result; open the workbook "
                     "in a spreadsheet program and save it"
                 )
-        texts = [_spell(cell.value, style) for cell in cells]
+        texts = [_cell_text(cell.value, style) for cell in cells]
         if "".join(texts).strip():
             yield line, texts
 
@@ -102,8 +102,8 @@ def _doubtful_columns(rows: Iterable[tuple[object, ...]], names: list[str]) -> f
     return frozenset(unclear - clear)
 
 
-def _spell(value: object, style: NumberStyle) -> str:
-    text = (spell(value) or "").strip()
+def _cell_text(value: object, style: NumberStyle) -> str:
+    text = (cell_text(value) or "").strip()
     return text.replace(".", style.decimal) if isinstance(value, float) else text
 
 

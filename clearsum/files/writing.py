@@ -15,9 +15,9 @@ import pyarrow.csv as arrow_csv
 import pyarrow.parquet as parquet
 from pydantic_core import from_json, to_json
 
-from clearsum.data.cells import spell
-from clearsum.data.numbers import plain_pattern
-from clearsum.data.table import is_text
+from clearsum.cells.frame import is_text
+from clearsum.cells.numbers import plain_pattern
+from clearsum.cells.text import cell_text
 from clearsum.errors import ClearsumError
 
 ENDINGS = (".csv", ".parquet", ".jsonl")
@@ -57,39 +57,39 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def write_table(table: pa.Table, path: Path) -> None:
-    with table_writer(path) as writer:
-        writer.write(table)
+def write_rows(rows: pa.Table, path: Path) -> None:
+    with row_writer(path) as writer:
+        writer.write(rows)
 
 
 @contextmanager
-def table_writer(path: Path) -> Iterator["TableWriter"]:
+def row_writer(path: Path) -> Iterator["RowWriter"]:
     if path.suffix.lower() not in ENDINGS:
         raise ClearsumError(f"cannot write {path}: the name must end in {' or '.join(ENDINGS)}")
     with replacing(path) as temporary, temporary.open("wb") as file:
-        writer = TableWriter(file, path.suffix.lower())
+        writer = RowWriter(file, path.suffix.lower())
         try:
             yield writer
         finally:
             writer.finish()
 
 
-class TableWriter:
-    """Takes one or more tables of one schema."""
+class RowWriter:
+    """Takes one or more Arrow tables of one schema."""
 
     def __init__(self, file: BinaryIO, ending: str) -> None:
         self._file, self._ending = _HashedFile(file), ending
         self._arrow_writer: Any = None
 
-    def write(self, table: pa.Table) -> None:
+    def write(self, rows: pa.Table) -> None:
         if self._ending == ".jsonl":
-            for batch in table.to_batches(JSON_ROWS_AT_ONCE):
+            for batch in rows.to_batches(JSON_ROWS_AT_ONCE):
                 self._file.write(b"".join(map(_json_line, batch.to_pylist())))
             return
         if self._ending == ".csv":
-            table = _disarm_formulas(table)
-        self._arrow_writer = self._arrow_writer or self._open(table.schema)
-        self._arrow_writer.write_table(table)
+            rows = _disarm_formulas(rows)
+        self._arrow_writer = self._arrow_writer or self._open(rows.schema)
+        self._arrow_writer.write_table(rows)
 
     def finish(self) -> str:
         """Return the file's SHA-256."""
@@ -137,15 +137,17 @@ def _json_line(row: dict[str, Any]) -> bytes:
     return to_json(row, inf_nan_mode="null", bytes_mode="base64") + b"\n"
 
 
-def _spell_bytes(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """CSV holds only text, so a UUID is spelled out, and other bytes go in hexadecimal."""
+def _bytes_as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """CSV holds only text, so a UUID is written out, and other bytes go in hexadecimal."""
     if "binary" not in str(getattr(column.type, "storage_type", column.type)):
         return column
-    cells = [each.hex() if isinstance(each, bytes) else spell(each) for each in column.to_pylist()]
+    cells = [
+        each.hex() if isinstance(each, bytes) else cell_text(each) for each in column.to_pylist()
+    ]
     return pa.chunked_array([cells], pa.string())
 
 
-def _disarm_formulas(table: pa.Table) -> pa.Table:
+def _disarm_formulas(rows: pa.Table) -> pa.Table:
     """Put an apostrophe before text that a spreadsheet would run. Signed numbers are left alone."""
 
     def disarm(text: pa.Array) -> pa.Array:
@@ -157,5 +159,7 @@ def _disarm_formulas(table: pa.Table) -> pa.Table:
             pc.and_not(risky, is_number), pc.utf8_replace_slice(text, 0, 0, "'"), text
         )
 
-    columns = [disarm(each) if is_text(each) else each for each in map(_spell_bytes, table.columns)]
-    return pa.table(columns, names=disarm(pa.array(table.column_names)).to_pylist())
+    columns = [
+        disarm(each) if is_text(each) else each for each in map(_bytes_as_text, rows.columns)
+    ]
+    return pa.table(columns, names=disarm(pa.array(rows.column_names)).to_pylist())

@@ -4,46 +4,33 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from clearsum.additive import Component, Hierarchy
-from clearsum.drift import Baseline
-from clearsum.encoding import UnseenPolicy
-from clearsum.features import Feature
-from clearsum.format.graph import Link
-from clearsum.offset import Offset
-from clearsum.policy import Policy
-
-Task = Literal["binary", "multiclass", "regression", "poisson", "gamma", "tweedie", "quantile"]
-Label = bool | int | float | str
-
-LINKS: dict[Task, Link] = {
-    "binary": "logit",
-    "multiclass": "softmax",
-    "regression": "identity",
-    "quantile": "identity",
-    "poisson": "log",
-    "gamma": "log",
-    "tweedie": "log",
-}
+from clearsum.core.baseline import Baseline
+from clearsum.core.features import Feature
+from clearsum.core.formula import Component, Hierarchy
+from clearsum.core.policy import Policy
+from clearsum.core.tasks import LINKS, Label, Link, Task
+from clearsum.scoring.encoding import UnseenPolicy
+from clearsum.scoring.offset import Offset
 
 
-class _Record(BaseModel):
+class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class ComponentInfo(_Record):
+class ComponentInfo(_Section):
     name: str
     features: tuple[str, ...] = Field(min_length=1, max_length=4)
     importance: float = Field(description="Mean absolute contribution on the training data")
 
 
-class PathPoint(_Record):
+class PathPoint(_Section):
     """The held-out loss of a quick fit with this many components."""
 
     components: int
     loss: float
 
 
-class TrainingSummary(_Record):
+class TrainingSummary(_Section):
     rows: int
     features: int = Field(description="Candidate features, used or not")
     left_out: dict[str, str] = Field(description="Columns that could not be features, and why")
@@ -57,7 +44,7 @@ class TrainingSummary(_Record):
     options: dict[str, Any]
 
 
-class Metadata(_Record):
+class Metadata(_Section):
     task: Task
     task_parameter: float | None = Field(description="The Tweedie power, or the quantile")
     link: Link

@@ -11,15 +11,19 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 from pydantic import ValidationError
 
-from clearsum.additive import AdditiveModel
+from clearsum.core.formula import Formula
 from clearsum.errors import ModelFileError
-from clearsum.format.graph import INTERCEPT, TABLES, build_graph
+from clearsum.files.writing import replacing
 from clearsum.format.metadata import Metadata
+from clearsum.format.v1 import graph as v1
 from clearsum.version import VERSION
 
-# To raise this: keep reading every earlier version, keep its graph builder for `verify`, add a
-# fixture under tests/fixtures/, and update docs/model-format.md.
-FORMAT_VERSION = 1
+# A released version's builder never changes. To add a version: put its builder in a new folder and
+# list it here, keep reading every earlier version's metadata, store its fixtures with
+# tests/fixtures/make_models.py, and update docs/model-format.md.
+GRAPH_BUILDERS = {1: v1.build_graph}
+# The version that this release writes.
+FORMAT_VERSION = max(GRAPH_BUILDERS)
 
 PRODUCER = "clearsum"
 VERSION_KEY = "clearsum.format_version"
@@ -32,16 +36,23 @@ LARGEST_FILE_BYTES = 2**31 - 1
 
 @dataclass(frozen=True)
 class ModelFile:
+    """A model as it is stored: its bytes, and what they say. `id` is their SHA-256."""
+
     content: bytes
     id: str
     format_version: int
     metadata: Metadata
-    model: AdditiveModel
+    formula: Formula
 
 
-def serialize(model: AdditiveModel, metadata: Metadata) -> bytes:
+def build_graph(formula: Formula, metadata: Metadata, format_version: int) -> onnx.GraphProto:
+    """Return the one graph that a file of this version may hold."""
+    return GRAPH_BUILDERS[format_version](formula, metadata.link, metadata.offset is not None)
+
+
+def serialize(formula: Formula, metadata: Metadata) -> bytes:
     proto = helper.make_model(
-        build_graph(model, metadata.link, metadata.offset is not None),
+        build_graph(formula, metadata, FORMAT_VERSION),
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET)],
         producer_name=PRODUCER,
@@ -50,6 +61,11 @@ def serialize(model: AdditiveModel, metadata: Metadata) -> bytes:
     properties = {VERSION_KEY: str(FORMAT_VERSION), METADATA_KEY: metadata.model_dump_json()}
     helper.set_model_props(proto, properties)
     return bytes(proto.SerializeToString())
+
+
+def write_model_file(file: ModelFile, path: Path) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(file.content)
 
 
 def read_model_file(path: Path) -> ModelFile:
@@ -80,8 +96,10 @@ def parse(content: bytes) -> ModelFile:
         first = error.errors()[0]
         where = ".".join(["metadata", *map(str, first["loc"])])
         raise ModelFileError(f"it is truncated or damaged ({where}: {first['msg']})") from error
-    model = _read_tables(proto.graph, metadata)
-    return ModelFile(content, hashlib.sha256(content).hexdigest(), format_version, metadata, model)
+    model_id = hashlib.sha256(content).hexdigest()
+    return ModelFile(
+        content, model_id, format_version, metadata, _read_formula(proto.graph, metadata)
+    )
 
 
 def _check_version(text: str) -> int:
@@ -95,7 +113,7 @@ def _check_version(text: str) -> int:
     return int(text)
 
 
-def _read_tables(graph: onnx.GraphProto, metadata: Metadata) -> AdditiveModel:
+def _read_formula(graph: onnx.GraphProto, metadata: Metadata) -> Formula:
     if any(tensor.external_data for tensor in graph.initializer):
         raise ModelFileError("it refers to other files, and a model must be one file")
     constants = {tensor.name: tensor for tensor in graph.initializer}
@@ -105,12 +123,12 @@ def _read_tables(graph: onnx.GraphProto, metadata: Metadata) -> AdditiveModel:
         for each in components
     ]
     try:
-        intercept = numpy_helper.to_array(constants[INTERCEPT]).reshape(metadata.outputs)
-        cells = numpy_helper.to_array(constants[TABLES]).ravel()
+        intercept = numpy_helper.to_array(constants[v1.INTERCEPT]).reshape(metadata.outputs)
+        cells = numpy_helper.to_array(constants[v1.TABLES]).ravel()
         parts = np.split(cells, np.cumsum([prod(shape) for shape in shapes]))[:-1]
         tables = tuple(part.reshape(shape) for part, shape in zip(parts, shapes, strict=True))
     except (KeyError, ValueError, TypeError) as error:
         raise ModelFileError("it is damaged (its tables do not match its metadata)") from error
     if not (np.isfinite(cells).all() and np.isfinite(intercept).all()):
         raise ModelFileError("it is damaged (its tables hold numbers that are not finite)")
-    return AdditiveModel(metadata.features, components, tables, intercept)
+    return Formula(metadata.features, components, tables, intercept)

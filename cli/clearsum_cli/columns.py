@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from clearsum.features import Feature, NumericFeature
+from clearsum.core.features import Feature, NumericFeature
 from clearsum_cli.summary import count, printable
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def _describe(feature: Feature, missing: int) -> tuple[str, str]:
         examples = ", ".join(printable(level[:WIDEST_NAME]) for level in levels[:LEVELS_SHOWN])
         more = ", ..." if len(levels) > LEVELS_SHOWN else ""
         details = [f"{count(len(levels), 'level')}: {examples}{more}"]
-        details += [f"{len(feature.rare):,} pooled as rare"] if feature.rare else []
+        details += [f"{len(feature.rare):,} rare"] if feature.rare else []
         codes = list(map(printable, feature.special))
     details += [f"special: {', '.join(codes)}"] if codes else []
     details += [f"{missing:,} missing"] if missing else []

@@ -47,12 +47,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _demonstrate(folder: Path) -> None:
-    from clearsum.files.writing import write_table
+    from clearsum.files.writing import write_rows
     from clearsum_cli import loans
 
     data, model = folder / "loans.csv", folder / "loans.onnx"
     applications = loans.generate_applications()
-    write_table(applications, data)
+    write_rows(applications, data)
     print(f"1. Generated {len(applications):,} loan applications. They describe no real people.")
 
     print("\n2. Training and exporting. A first run also compiles the kernels.", flush=True)

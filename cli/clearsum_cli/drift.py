@@ -17,18 +17,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from clearsum.drift import FEWEST_ROWS, LARGE, MODERATE, measure_drift
     from clearsum.errors import ClearsumError
     from clearsum.files.reading import list_files, read_parts
     from clearsum.model import load
+    from clearsum.review.drift import FEWEST_ROWS, LARGE, MODERATE, measure_drift
 
     model = load(arguments.model)
-    baseline = model._file.metadata.baseline
+    baseline = model.metadata.baseline
     totals = baseline.no_counts()
     for path in list_files(arguments.data):
         for part in read_parts(path, file_options(arguments)):
-            values = model._encode(part.table)
-            scores = model._explain_values(values, contributions=False).score
+            values = model.encode(part.frame)
+            scores = model.explain_encoded(values, contributions=False).score
             for total, counts in zip(totals, baseline.count(values, scores), strict=True):
                 total += counts
     drifts = measure_drift(baseline, model.features, model.labels, totals)

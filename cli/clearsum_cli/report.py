@@ -18,10 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from clearsum.evaluation import evaluate
     from clearsum.files.reading import read_file
     from clearsum.files.writing import check_destination, replacing
     from clearsum.model import load
+    from clearsum.review.evaluation import evaluate
 
     out, data = arguments.out, arguments.data
     if out.suffix.lower() not in (".html", ".htm"):
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> None:
     for note in evaluation.notes if evaluation else ():
         print(f"note: {note}", file=sys.stderr)
 
-    from clearsum.pages.report import make_report  # Bad input should not wait for Matplotlib.
+    from clearsum.report.page import make_report  # Bad input should not wait for Matplotlib.
 
     page = make_report(model, evaluation, data.name if data else "")
     with replacing(out) as temporary:

@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from clearsum.batch.job import score_files
-    from clearsum.batch.parts import ScoreOptions
+    from clearsum.batch.results import ScoreOptions
     from clearsum.model import load
 
     if arguments.scheduler is not None:
@@ -97,7 +97,7 @@ def _warn(model: "Model", counts: "Counts", rejects: Path | None) -> None:
         "the average"
         for name, rows in counts.unseen.items()
     ]
-    for feature in model._file.metadata.features:
+    for feature in model.metadata.features:
         rows = counts.missing[feature.name]
         if rows and not feature.missing_seen:
             warnings.append(

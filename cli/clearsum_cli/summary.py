@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from clearsum.display.wording import describe_held_out
+
 ORDER_NAMES = {1: "main effect", 2: "pair"}
 
 
@@ -31,8 +33,6 @@ def _constraints(features: list[dict[str, Any]]) -> Iterator[str]:
 
 def summarise(model: dict[str, Any], most_components: int | None = None) -> str:
     """`model` is what `Model.describe` returns."""
-    from clearsum.metrics import describe_held_out  # NumPy would slow `--help` down.
-
     components, training = model["components"], model["training"]
     orders = Counter(ORDER_NAMES.get(len(each["features"]), "joint lattice") for each in components)
     kinds = ", ".join(count(number, kind) for kind, number in orders.items())

@@ -10,8 +10,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from clearsum.exports.csv_tables import write_tables
     from clearsum.format.model_file import read_model_file
-    from clearsum.tables import write_tables
 
     write_tables(read_model_file(arguments.model), arguments.out)
     print(f"Wrote {arguments.out}; its README.txt says how to use the tables")

@@ -86,7 +86,7 @@ def _column_values(text: str) -> tuple[str, list[str]]:
 
 def run(arguments: argparse.Namespace) -> None:
     require_extras("train")
-    from clearsum.data.cells import loose_name
+    from clearsum.cells.text import loose_name
     from clearsum_training.options import Options, read_config
 
     values = read_config(arguments.config) if arguments.config else {}
@@ -116,6 +116,7 @@ def train_file(data: Path, out: Path, values: dict[str, Any], dry_run: bool = Fa
     from clearsum.errors import ClearsumError
     from clearsum.files.reading import read_file
     from clearsum.files.writing import check_destination
+    from clearsum.format.model_file import write_model_file
     from clearsum.model import load
     from clearsum_cli.columns import describe_columns
     from clearsum_cli.summary import count, describe_task, summarise
@@ -126,13 +127,13 @@ def train_file(data: Path, out: Path, values: dict[str, Any], dry_run: bool = Fa
     if out.suffix != ".onnx":
         raise ClearsumError(f"cannot write {out}: a model's name must end in .onnx")
     check_destination(out, data)
-    table = read_file(data, options.file)
+    frame = read_file(data, options.file)
     validation = read_file(Path(options.validation), options.file) if options.validation else None
-    dataset = prepare(table, options, validation)
+    dataset = prepare(frame, options, validation)
 
     stream = sys.stdout if dry_run else sys.stderr
-    print(describe_columns(table.names, dataset, all_features=dry_run), end="\n\n", file=stream)
-    del table, validation  # Their text takes far more memory than the fit's own arrays.
+    print(describe_columns(frame.names, dataset, all_features=dry_run), end="\n\n", file=stream)
+    del frame, validation  # Their text takes far more memory than the fit's own arrays.
     task = describe_task(dataset.target.task, dataset.options.target, dataset.target.labels)
     print(task + ("" if options.task else " (inferred; --task overrides)"), file=stream)
     for note in dataset.notes:
@@ -142,11 +143,10 @@ def train_file(data: Path, out: Path, values: dict[str, Any], dry_run: bool = Fa
         return
 
     # Only now, since torch takes seconds to import and bad input should fail sooner.
-    from clearsum_training.export import export
     from clearsum_training.training import train
 
-    trained = train(dataset, show_progress=True)
-    for note in trained.metadata.training.notes[len(dataset.notes) :]:
+    file = train(dataset, show_progress=True)
+    for note in file.metadata.training.notes[len(dataset.notes) :]:
         print(f"warning: {note}", file=sys.stderr)
-    export(trained, out)
+    write_model_file(file, out)
     print(f"Wrote {out}\n{summarise(load(out).describe(), most_components=10)}")

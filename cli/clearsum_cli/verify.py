@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from clearsum.format.model_file import read_model_file
-    from clearsum.proof import prove
+    from clearsum.format.proof import prove
 
     file = read_model_file(arguments.model)
     checks = prove(file)
@@ -23,6 +23,6 @@ def run(arguments: argparse.Namespace) -> int:
             if check.failure
             else f"ok      {check.claim}"
         )
-    if not any(feature.monotone for feature in file.model.features):
+    if not any(feature.monotone for feature in file.formula.features):
         print("The model promises no monotonicity.")
     return CHECK_FAILED if any(check.failure for check in checks) else 0

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from clearsum.errors import ClearsumError, ModelFileError, quote
 from clearsum.format.model_file import read_model_file
+from clearsum.format.proof import prove
 from clearsum.model import Model
-from clearsum.proof import prove
-from clearsum.session import Device
+from clearsum.scoring.session import Device
 
 from .failures import Failure
 

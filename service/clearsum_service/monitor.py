@@ -9,10 +9,10 @@ from prometheus_client import Histogram
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 
 from clearsum.arrays import Floats, Ints
-from clearsum.drift import FEWEST_ROWS, measure_drift
-from clearsum.encoding import FLAG_KINDS
 from clearsum.explanation import Explanation
 from clearsum.model import Model
+from clearsum.review.drift import FEWEST_ROWS, measure_drift
+from clearsum.scoring.encoding import FLAG_KINDS
 
 from . import metrics
 from .catalogue import Catalogue
@@ -33,7 +33,7 @@ class Monitor:
     def observe(self, model: Model, explanation: Explanation) -> None:
         if (key := (model.name, model.id)) not in self._watches:
             self._watches[key] = _Watch(model, self._window_seconds)
-        self._watches[key].add(explanation._values, explanation.score)
+        self._watches[key].add(explanation.values, explanation.score)
 
     def publish(self) -> None:
         """Bring this worker's metrics up to date."""
@@ -47,7 +47,7 @@ class _Watch:
 
     def __init__(self, model: Model, window_seconds: float) -> None:
         self._model, self._window_seconds = model, window_seconds
-        self._baseline = baseline = model._file.metadata.baseline
+        self._baseline = baseline = model.metadata.baseline
         self._waiting: list[tuple[Floats, Floats]] = []
         self._rows_waiting = 0
         self.steps: deque[tuple[float, Ints]] = deque()
@@ -93,7 +93,7 @@ class _Watch:
         values, scores = map(np.concatenate, zip(*self._waiting, strict=True))
         self._waiting, self._rows_waiting = [], 0
         metrics.PREDICTIONS.labels(self._model.name).inc(len(values))
-        flags = self._model._explainer.encoder.flags(values)
+        flags = self._model.encoder.flags(values)
         for kind in range(1, len(FLAG_KINDS)):
             rows = (flags == kind).sum(axis=0)
             for feature in np.flatnonzero(rows):
@@ -132,8 +132,7 @@ class Scrape:
 
 def _drift(models: Mapping[str, Model], window: Metric | None) -> Iterator[Metric]:
     counts = {
-        (name, model.id): model._file.metadata.baseline.no_counts()
-        for name, model in models.items()
+        (name, model.id): model.metadata.baseline.no_counts() for name, model in models.items()
     }
     for _, labels, rows, *_ in window.samples if window else ():
         if own := counts.get((labels["model"], labels["id"])):
@@ -146,7 +145,7 @@ def _drift(models: Mapping[str, Model], window: Metric | None) -> Iterator[Metri
         labels=["model", "of", "name"],
     )
     for name, model in models.items():
-        baseline = model._file.metadata.baseline
+        baseline = model.metadata.baseline
         drifts = measure_drift(baseline, model.features, model.labels, counts[name, model.id])
         sample.add_metric([name], drifts[0].rows)
         for each in drifts:

@@ -69,7 +69,7 @@ class Predictor:
         if references is not None and len(references) != len(records):
             problem = f"there are {len(references)} references for {len(records)} records"
             raise invalid_request("references", problem)
-        metadata = model._file.metadata
+        metadata = model.metadata
         size = SLICE_TERMS // (len(metadata.components) * metadata.outputs)
         size = min(max(size, FEWEST_SLICE_ROWS), MOST_SLICE_ROWS)
 
@@ -92,10 +92,10 @@ class Predictor:
 
     async def _decide(self, model: Model) -> Decisions:
         batch = self._open.pop(model)
-        decisions = Decisions(model._explain_values(np.concatenate(batch.values)), batch.cases)
+        decisions = Decisions(model.explain_encoded(np.concatenate(batch.values)), batch.cases)
         if self._log is not None:
             entries = make_entries(model, decisions.explanation, decisions.ids, batch.cases)
-            await self._log.record(model._file, entries)
+            await self._log.record(model.file, entries)
         self._monitor.observe(model, decisions.explanation)
         return decisions
 
@@ -107,7 +107,7 @@ def _encode(
     references: Sequence[Reference] | None,
     caller: str | None,
 ) -> tuple[Floats, list[Case]]:
-    encoder, cases = model._explainer.encoder, []
+    encoder, cases = model.encoder, []
     for row in rows:
         record, fields = records[row], encoder.fields(records[row])
         cells = [record[each] if isinstance(each, str) else each for each in fields]

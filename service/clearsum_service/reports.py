@@ -18,7 +18,7 @@ class Reports:
     async def page(self, model: Model) -> bytes:
         async with self._turn:
             if model not in self._pages:
-                status, page = await run_module(__name__, model.name, feed=model._file.content)
+                status, page = await run_module(__name__, model.name, feed=model.file.content)
                 if status:
                     raise ChildProcessError
                 self._pages[model] = page
@@ -26,7 +26,7 @@ class Reports:
 
 
 if __name__ == "__main__":
-    from clearsum.pages.report import make_report
+    from clearsum.report.page import make_report
 
     given = Model(parse(sys.stdin.buffer.read()), sys.argv[1])
     sys.stdout.buffer.write(make_report(given).encode())

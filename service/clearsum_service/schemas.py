@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from clearsum.format.metadata import Label
+from clearsum.core.tasks import Label
 
 # For a multiclass model, each number is an object keyed by label.
 Number = float | dict[str, float]

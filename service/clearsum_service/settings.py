@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from clearsum.errors import ClearsumError
-from clearsum.session import Device
+from clearsum.scoring.session import Device
 
 from .audit.store import is_url
 

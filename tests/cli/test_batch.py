@@ -10,7 +10,7 @@ import pyarrow.parquet as parquet
 import pytest
 
 import clearsum
-from clearsum.batch import parts
+from clearsum.batch import results as parts
 from clearsum.files import grid
 from support import as_records
 

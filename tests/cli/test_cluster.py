@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 
 import clearsum
 from clearsum.batch.job import score_files
-from clearsum.batch.parts import ScoreOptions
+from clearsum.batch.results import ScoreOptions
 from support import wait_until
 
 OPTIONS = ScoreOptions(contributions=True, reasons=True, keep=("grade",), rejects=True)

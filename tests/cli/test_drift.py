@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from clearsum.drift import FEWEST_ROWS, MODERATE, psi
+from clearsum.review.drift import FEWEST_ROWS, MODERATE, psi
 from support import mixed_frame
 
 

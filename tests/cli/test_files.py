@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from clearsum import ClearsumError
-from clearsum.data.numbers import read_numbers
+from clearsum.cells.numbers import read_numbers
 from clearsum.files import grid
 from clearsum.files.parts import FileOptions
 from clearsum.files.reading import read_file

@@ -87,7 +87,6 @@ def test_a_log_link_has_relativities(check, claims_path):
         assert float(row["relativity"]) == pytest.approx(math.exp(float(row["contribution"])))
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_joint_lattices_rare_levels_and_formulas(check, frame, new_rows, tmp_path):
     def with_formulas(rows):
         return rows.replace({"north": "=1+1"}).rename(columns={"region": "@../region"})

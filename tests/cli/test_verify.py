@@ -12,13 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import clearsum
-from clearsum.additive import AdditiveModel
-from clearsum.features import CategoricalFeature, NumericFeature
+from clearsum.core.features import CategoricalFeature, NumericFeature
+from clearsum.core.formula import Formula
+from clearsum.format.finishing import BrokenPromiseError
 from clearsum.format.model_file import parse, serialize
-from clearsum.proof import prove
-from clearsum_training.export import ExportError, export
-from clearsum_training.training import TrainedModel
-from support import metadata_for
+from clearsum.format.proof import prove
+from support import finished, metadata_for
 
 FEATURES = (
     NumericFeature(
@@ -35,9 +34,7 @@ def honest():
     pair = np.outer([0, -0.8, -1.6, 5, 5], [1, 0, -1, 1])
     tables = (main, np.zeros(4), np.zeros(4), pair, pair.copy())
     components = ((0,), (1,), (2,), (0, 1), (0, 2))
-    return AdditiveModel(
-        FEATURES, components, tuple(each[..., None] for each in tables), np.zeros(1)
-    )
+    return Formula(FEATURES, components, tuple(each[..., None] for each in tables), np.zeros(1))
 
 
 @pytest.fixture
@@ -71,9 +68,8 @@ def test_a_fall_in_one_rare_cell_is_found_with_a_true_counter_example(verify, tm
         .score
     )
     assert scores[1] < scores[0]
-    with pytest.raises(ExportError, match="monotonicity"):
-        export(TrainedModel(model, metadata_for(model)), tmp_path / "refused.onnx")
-    assert not (tmp_path / "refused.onnx").exists()
+    with pytest.raises(BrokenPromiseError, match="monotonicity"):
+        finished(model)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([1, -1]))
@@ -135,7 +131,6 @@ def test_a_graph_changed_where_no_probe_would_look(verify):
     assert (status, "not the one that the tables" in output) == (1, True)
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_flags_constrain_a_model_that_verifies(cli, frame, tmp_path):
     frame.drop(columns=["approved", "grade"]).to_csv(tmp_path / "data.csv", index=False)
     flags = [

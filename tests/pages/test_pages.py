@@ -72,7 +72,6 @@ def test_a_log_link_is_shown_as_relativities(report, claims_path):
     assert "relativity" in text and re.search(r"actual over expected\s*1\s", text)
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_a_joint_lattice_is_drawn(report, frame, tmp_path):
     joint = {"joint": ["income", "debt", "region"], "increasing": "income"}
     train_to(tmp_path / "m.onnx", frame, **TASK_OPTIONS["regression"], **joint)

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import clearsum
-from clearsum.additive import AdditiveModel
-from clearsum.features import NumericFeature
+from clearsum.core.features import NumericFeature
+from clearsum.core.formula import Formula
+from clearsum.core.policy import Policy, Scorecard
 from clearsum.format.model_file import parse, serialize
-from clearsum.policy import Policy, Scorecard
 from support import TASK_OPTIONS, as_records, metadata_for, prepared, train_to
 
 
@@ -59,7 +59,6 @@ def shapley_by_brute_force(model, row, training, players):
         ({"joint": [["a", "b", "c"]], "increasing": "a"}, False),
     ],
 )
-@pytest.mark.usefixtures("quick_fit")
 def test_attributions_are_shapley_values(tmp_path, options, lone_pairs):
     random = np.random.default_rng(0)
     a, b, d = random.integers(0, [[40], [3], [2]], (3, 1500))
@@ -113,7 +112,7 @@ def linear(**policy):
         for name in "abcdef"
     )
     tables = (np.array([[-8.0], [8], [1], [2]]),) * 6
-    model = AdditiveModel(features, tuple((each,) for each in range(6)), tables, np.array([-1.0]))
+    model = Formula(features, tuple((each,) for each in range(6)), tables, np.array([-1.0]))
     changes = {
         "task": "binary",
         "link": "logit",
@@ -188,7 +187,6 @@ def test_points_follow_the_odds_and_add_up_exactly(adverse, sign):
     assert (table.filter(like="points:").sum(axis=1) + table.base_points).equals(table.points)
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_the_config_reaches_the_file(tmp_path, frame):
     options = {
         "adverse": "lower",

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
 
 from clearsum.format.model_file import parse, serialize
-from clearsum.probes import probe_rows
-from clearsum.session import Session
-from support import metadata_for, random_model
+from clearsum.format.probes import probe_rows
+from clearsum.scoring.session import Session
+from support import metadata_for, random_formula
 
 MODELS = st.builds(
-    lambda seed, outputs, pairs: random_model(np.random.default_rng(seed), outputs, pairs=pairs),
+    lambda seed, outputs, pairs: random_formula(np.random.default_rng(seed), outputs, pairs=pairs),
     st.integers(0, 2**32),
     st.sampled_from([1, 3]),
     st.integers(0, 6),
@@ -62,13 +62,13 @@ def test_a_row_has_the_same_bits_in_any_batch(model, first, length):
 
 @given(MODELS)
 def test_a_file_gives_back_its_model(model):
-    read = parse(serialize(model, metadata_for(model))).model
+    read = parse(serialize(model, metadata_for(model))).formula
     assert (read.features, read.components) == (model.features, model.components)
     assert all(map(np.array_equal, read.tables, model.tables))
 
 
 def test_the_number_of_nodes_does_not_grow_with_the_components():
-    large = random_model(np.random.default_rng(0), features=20, pairs=150)
+    large = random_formula(np.random.default_rng(0), features=20, pairs=150)
     small = replace(large, components=large.components[:21], tables=large.tables[:21])
     graphs = [
         onnx.load_from_string(serialize(each, metadata_for(each))).graph for each in (small, large)
@@ -78,7 +78,7 @@ def test_the_number_of_nodes_does_not_grow_with_the_components():
 
 @pytest.mark.parametrize("outputs", [1, 3])
 def test_the_file_is_standard_onnx_that_another_runtime_scores(outputs):
-    model = random_model(np.random.default_rng(1), outputs)
+    model = random_formula(np.random.default_rng(1), outputs)
     proto = onnx.load_from_string(serialize(model, metadata_for(model)))
     onnx.checker.check_model(proto, full_check=True)
     assert {node.domain for node in proto.graph.node} == {""}

@@ -123,7 +123,7 @@ def test_loading_needs_no_torch_and_switches_telemetry_off():
 
 def test_the_training_core_needs_neither_onnx_nor_pydantic():
     output = run_python(
-        "import sys, clearsum_training.fit.pipeline\n"
+        "import sys, clearsum_training.pipeline\n"
         "print({'onnx', 'onnxruntime', 'pydantic', 'sklearn'} & set(sys.modules))"
     )
     assert output.strip() == "set()"

@@ -75,7 +75,7 @@ def test_old_rows_leave_the_window(model_folder, frame, monkeypatch):
     kept = []
     for now, count in ((0, 10), (50, 5), (61, 1), (200, 2)):
         monkeypatch.setattr(monitor.time, "monotonic", lambda now=now: now)
-        watch.add(model._encode(frame[:count]), model.explain(frame[:count]).score)
+        watch.add(model.encode(frame[:count]), model.explain(frame[:count]).score)
         watch.publish()
         kept.append(watch._published.sum() / (len(model.features) + 1))
     assert kept == [10, 15, 6, 2]

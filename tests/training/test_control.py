@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 import clearsum
 from clearsum import ClearsumError
-from clearsum_training.fit.folds import Validation, assign_folds
+from clearsum_training.engine.folds import assign_folds
 from clearsum_training.options import Options
+from clearsum_training.specification import Validation
 from support import TASK_OPTIONS, component_names, mixed_frame, prepared, train_to, trained
 
 OPTIONS = TASK_OPTIONS["regression"]
@@ -18,18 +19,20 @@ OPTIONS = TASK_OPTIONS["regression"]
 def folds_of(kind, keys, random):
     shuffle = random.permutation(len(keys))
     return keys[shuffle], *assign_folds(
-        Validation(kind, keys), random.random(len(keys)), shuffle, 8
+        Validation(kind, keys), random.random(len(keys)), shuffle, 8, 8
     )
 
 
 @given(st.integers(0, 2**32))
-def test_groups_stay_whole_and_the_latest_rows_are_set_aside(seed):
+def test_groups_stay_whole_and_the_latest_rows_are_held_out(seed):
     random = np.random.default_rng(seed)
-    groups, folds, aside = folds_of("group", random.integers(0, 40, 300).astype(float), random)
-    assert len(set(zip(groups, folds, aside, strict=True))) == len(set(groups))
-    assert len(set(folds)) == 8 and aside.any()
-    times, folds, aside = folds_of("time", groups, random)
-    assert times[aside].min() > times[~aside].max() and set(folds[aside]).isdisjoint(folds[~aside])
+    groups, folds, held_out = folds_of("group", random.integers(0, 40, 300).astype(float), random)
+    assert len(set(zip(groups, folds, held_out, strict=True))) == len(set(groups))
+    assert len(set(folds)) == 8 and held_out.any()
+    times, folds, held_out = folds_of("time", groups, random)
+    assert times[held_out].min() > times[~held_out].max() and set(folds[held_out]).isdisjoint(
+        folds[~held_out]
+    )
 
 
 def test_validation_by_group_sees_through_repeated_customers():
@@ -75,7 +78,6 @@ def test_dates_that_could_be_read_two_ways_are_refused(frame):
         prepared(frame.assign(day=days), **OPTIONS, time="day")
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_a_validation_file_gives_the_exported_models_metric(cli, frame, tmp_path):
     other, path = mixed_frame(300, seed=1), tmp_path / "m.onnx"
     frame.to_csv(tmp_path / "train.csv", index=False)
@@ -88,7 +90,6 @@ def test_a_validation_file_gives_the_exported_models_metric(cli, frame, tmp_path
 
 
 @pytest.mark.parametrize(("hierarchy", "mains"), [("strong", 2), ("weak", 1), ("none", 0)])
-@pytest.mark.usefixtures("quick_fit")
 def test_a_kept_pair_of_noise_stays_within_the_budget(frame, hierarchy, mains):
     noise = np.random.default_rng(1).normal(size=(2, len(frame)))
     options = {"keep": [["a", "b"]], "hierarchy": hierarchy, "max_components": 4}
@@ -96,7 +97,6 @@ def test_a_kept_pair_of_noise_stays_within_the_budget(frame, hierarchy, mains):
     assert "a & b" in names and len(names) == 4 and len({"a", "b"} & set(names)) == mains
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_forbidden_pairs_and_unpaired_features(frame):
     assert "income & debt" in component_names(trained(frame, **OPTIONS))
     options = OPTIONS | {"penalty": 0}
@@ -123,7 +123,6 @@ def test_contradictions_are_refused(frame, options, message):
         prepared(frame, **OPTIONS, **options)
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_the_recorded_options_and_data_make_the_same_file(frame, tmp_path):
     first = train_to(tmp_path / "first.onnx", frame[:300], **OPTIONS, keep="owner", seed=3)
     recorded = first.describe()["training"]

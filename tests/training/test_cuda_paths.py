@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from clearsum import ClearsumError
-from clearsum_training.fit import batches, detail, hardware, pipeline
-from clearsum_training.fit.replay import Replay
+from clearsum_training import pipeline
+from clearsum_training.engine import devices as hardware
+from clearsum_training.engine.capture import CapturedStep
 from clearsum_training.kernels import bridge
+from clearsum_training.recipe import RECIPE, ByDevice
 from support import TASK_OPTIONS, trained
 
 aten = torch.ops.aten
@@ -26,6 +29,16 @@ NOT_CAPTURABLE = {
     aten.lift_fresh,
     aten.equal,
 }
+
+
+# Few steps on several batches. These tests compare two ways of running a fit, and do not judge it.
+SMALL_BATCHES = replace(
+    RECIPE,
+    engine=replace(RECIPE.engine, batch_rows=ByDevice(100, 100)),
+    shapes=replace(RECIPE.shapes, steps=20),
+    gates=replace(RECIPE.gates, warm_up_steps=10, penalty_growth=1.125, final_growth=1.26),
+    detail=replace(RECIPE.detail, first_batch_rows=ByDevice(70, 70)),
+)
 
 
 class Tape(TorchDispatchMode):
@@ -66,12 +79,10 @@ class Tape(TorchDispatchMode):
         | {"increasing": "owner", "joint": [["income", "region", "owner"]]},
     ],
 )
-@pytest.mark.usefixtures("quick_fit")
 def test_steps_can_be_captured_and_replayed(frame, monkeypatch, options):
     monkeypatch.setattr(bridge, "NUMBA_DEVICES", set())
-    monkeypatch.setitem(batches.BATCH_ROWS, "cpu", 100)
-    monkeypatch.setitem(detail.FIRST_BATCH_ROWS, "cpu", 70)
-    eager = trained(frame[:200], **options, depth=2, max_components=6, device="cpu").model
+    options = options | {"recipe": SMALL_BATCHES}
+    eager = trained(frame[:200], **options, depth=2, max_components=6, device="cpu").formula
 
     tapes = []
 
@@ -81,13 +92,13 @@ def test_steps_can_be_captured_and_replayed(frame, monkeypatch, options):
         tapes.append(tape)
         return tape
 
-    construct = Replay.__init__
+    construct = CapturedStep.__init__
     monkeypatch.setattr(
-        Replay, "__init__", lambda self, step, _: construct(self, step, torch.device("cuda"))
+        CapturedStep, "__init__", lambda self, step, _: construct(self, step, torch.device("cuda"))
     )
-    monkeypatch.setattr(Replay, "_warm_up", lambda self: self._step())
-    monkeypatch.setattr(Replay, "_capture", capture)
-    replayed = trained(frame[:200], **options, depth=2, max_components=6, device="cpu").model
+    monkeypatch.setattr(CapturedStep, "_warm_up", lambda self: self._step())
+    monkeypatch.setattr(CapturedStep, "_capture", capture)
+    replayed = trained(frame[:200], **options, depth=2, max_components=6, device="cpu").formula
     assert len(tapes) > 6
     assert replayed.components == eager.components
     for tables in zip(replayed.tables, eager.tables, strict=True):

@@ -13,7 +13,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import clearsum
 from clearsum import ClearsumError
 from clearsum_training import AdditiveClassifier, AdditiveRegressor
-from clearsum_training.fit import ranking, screening
 from support import as_records, claims_frame
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -29,16 +28,11 @@ EXCEPTIONS = {
     [AdditiveClassifier(threads=1), AdditiveRegressor(threads=1)],
     expected_failed_checks=lambda _: EXCEPTIONS,
 )
-@pytest.mark.usefixtures("quick_fit")
-def test_scikit_learns_checks(estimator, check, monkeypatch):
-    # The checks make hundreds of fits.
-    monkeypatch.setattr(ranking, "MOST_STEPS", 10)
-    monkeypatch.setattr(screening, "MOST_PAIRS", 3)
+def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
 @pytest.mark.parametrize("target", ["approved", "grade"])
-@pytest.mark.usefixtures("quick_fit")
 def test_a_classifier_predicts_what_its_file_does(frame, tmp_path, target):
     X = frame[FEATURES]
     fitted = AdditiveClassifier(special={"months": [-9, -7]}, threads=1).fit(X, frame[target])
@@ -56,7 +50,6 @@ def test_a_classifier_predicts_what_its_file_does(frame, tmp_path, target):
     )
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_pandas_polars_and_numpy_give_one_model(frame):
     X, y = frame[FEATURES][:400], frame.amount[:400]
     predictions = [
@@ -66,7 +59,6 @@ def test_pandas_polars_and_numpy_give_one_model(frame):
     np.testing.assert_array_equal(predictions, [predictions[0]] * 3)
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_a_search_over_a_pipeline():
     pipeline = make_pipeline(StandardScaler(), AdditiveRegressor(threads=1))
     search = GridSearchCV(pipeline, {"additiveregressor__max_components": [1, 6]}, cv=2)
@@ -75,7 +67,6 @@ def test_a_search_over_a_pipeline():
     assert search.best_score_ > 0.4
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_the_exposure_follows_the_rows_through_cross_validation():
     rows = claims_frame(1500)
     estimator = AdditiveRegressor(task="poisson", exposure="years", threads=1)
@@ -98,13 +89,11 @@ def test_bad_parameters_are_named(frame, parameters, message):
         AdditiveClassifier(**parameters).fit(frame[FEATURES], frame.approved)
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_a_column_that_is_left_out_gives_a_warning(frame):
     with pytest.warns(UserWarning, match="left out 'branch'"):
         AdditiveRegressor(threads=1).fit(frame[FEATURES][:99].assign(branch=1), frame.amount[:99])
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_pandas_categories_of_any_kind_are_categories(frame):
     X = pd.DataFrame(
         {"code": pd.Categorical(frame.months % 3 * 7), "band": pd.cut(frame.income, 3)}

@@ -1,5 +1,7 @@
 """What the whole fit finds, on planted and on real data."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,9 +12,9 @@ from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 
 import clearsum
-from clearsum.additive import is_allowed
-from clearsum.format.model_file import read_model_file, serialize
-from clearsum_training.fit import detail
+from clearsum.core.formula import is_allowed
+from clearsum.format.model_file import read_model_file
+from clearsum_training.recipe import RECIPE, ByDevice
 from support import TASK_OPTIONS, component_names, mixed_frame, train_to, trained
 
 
@@ -37,28 +39,28 @@ def assert_hierarchy(model, hierarchy):
 def test_planted_components_are_recovered_among_noise(device, hierarchy, needed):
     exact = trained(planted(), hierarchy=hierarchy, max_components=needed, device=device.type)
     assert set(component_names(exact)) >= PLANTED
-    assert {feature.name for feature in exact.model.features} == {f"x{each}" for each in range(6)}
-    assert_hierarchy(exact.model, hierarchy)
+    assert {feature.name for feature in exact.formula.features} == {f"x{each}" for each in range(6)}
+    assert_hierarchy(exact.formula, hierarchy)
 
     free = trained(planted(), hierarchy=hierarchy, device=device.type)
     assert set(component_names(free)) >= PLANTED
-    assert len(free.model.components) <= needed + 3
-    assert_hierarchy(free.model, hierarchy)
+    assert len(free.formula.components) <= needed + 3
+    assert_hierarchy(free.formula, hierarchy)
     assert free.metadata.training.held_out["rmse"] < 0.6
 
 
 @pytest.mark.parametrize("hierarchy", ["none", "weak", "strong"])
 @pytest.mark.parametrize("most", [1, 2, 4])
-@pytest.mark.usefixtures("quick_fit")
 def test_max_components_is_never_exceeded(hierarchy, most):
     result = trained(planted(600, 6), hierarchy=hierarchy, max_components=most)
-    assert 1 <= len(result.model.components) <= most
-    assert_hierarchy(result.model, hierarchy)
+    assert 1 <= len(result.formula.components) <= most
+    assert_hierarchy(result.formula, hierarchy)
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_a_larger_penalty_keeps_fewer_components():
-    sizes = [len(trained(planted(800, 6), penalty=each).model.components) for each in (0, 0.01, 5)]
+    sizes = [
+        len(trained(planted(800, 6), penalty=each).formula.components) for each in (0, 0.01, 5)
+    ]
     assert sizes[0] == 21
     assert sizes[0] > sizes[1] > sizes[2] == 1
 
@@ -66,10 +68,9 @@ def test_a_larger_penalty_keeps_fewer_components():
 def test_dear_pairs_are_left_out():
     result = trained(planted(800, 6), penalty=0.002, pair_penalty=1000)
     assert set(component_names(result)) >= {"x0", "x1", "x2"}
-    assert all(len(each) == 1 for each in result.model.components)
+    assert all(len(each) == 1 for each in result.formula.components)
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_screening_finds_the_pairs_among_many_features():
     result = trained(planted(2000, 150), hierarchy="none", max_components=6, candidate_pairs=20)
     assert set(component_names(result)) == PLANTED
@@ -80,15 +81,18 @@ def test_the_path_shows_what_a_smaller_model_costs():
     losses = {point.components: point.loss for point in result.metadata.training.path}
     assert list(losses) == sorted(losses)
     assert (
-        losses[min(losses)] > losses[len(result.model.components)] == pytest.approx(0.55, abs=0.06)
+        losses[min(losses)]
+        > losses[len(result.formula.components)]
+        == pytest.approx(0.55, abs=0.06)
     )
 
 
-@pytest.mark.usefixtures("quick_fit")
-def test_batches_that_grow_fit_as_well_as_the_whole_table(monkeypatch):
+def test_batches_that_grow_fit_as_well_as_the_whole_table():
     whole = trained(planted(6000, 6)).metadata.training.held_out["rmse"]
-    monkeypatch.setitem(detail.FIRST_BATCH_ROWS, "cpu", 300)
-    assert trained(planted(6000, 6)).metadata.training.held_out["rmse"] < 1.03 * whole
+    recipe = replace(RECIPE, detail=replace(RECIPE.detail, first_batch_rows=ByDevice(300, 300)))
+    assert (
+        trained(planted(6000, 6), recipe=recipe).metadata.training.held_out["rmse"] < 1.03 * whole
+    )
 
 
 @pytest.mark.parametrize("load", [datasets.load_breast_cancer, datasets.load_wine])
@@ -110,7 +114,6 @@ def test_real_amounts_are_predicted_as_well_as_by_a_forest(tmp_path):
     )
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_the_held_out_metric_finds_nothing_in_noise():
     random = np.random.default_rng(0)
     noise = pd.DataFrame(random.normal(size=(4000, 40))).assign(y=random.random(4000) < 0.5)
@@ -124,16 +127,14 @@ def test_the_held_out_metric_matches_new_data(model_folder):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.usefixtures("quick_fit")
 def test_the_same_seed_gives_the_same_file(frame, threads):
     def content(seed):
-        result = trained(frame, **TASK_OPTIONS["binary"], seed=seed, threads=threads, device="cpu")
-        return serialize(result.model, result.metadata)
+        options = TASK_OPTIONS["binary"] | {"threads": threads, "device": "cpu"}
+        return trained(frame, **options, seed=seed).content
 
     assert content(1) == content(1) != content(2)
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_training_leaves_the_callers_torch_as_it_was():
     before = torch.get_num_threads(), torch.get_rng_state().tolist()
     trained(planted(100, 6), threads=1)
@@ -141,12 +142,10 @@ def test_training_leaves_the_callers_torch_as_it_was():
 
 
 @pytest.mark.parametrize("options", [{"bags": 2}, {"bags": 11, "depth": 2}, {"candidate_pairs": 0}])
-@pytest.mark.usefixtures("quick_fit")
 def test_rarer_options(options):
     assert set(component_names(trained(planted(800, 6), **options))) >= {"x0", "x1", "x2"}
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_weights_count_and_their_unit_does_not(tmp_path):
     random = np.random.default_rng(0)
     heavy = random.random(2000) < 0.5
@@ -164,7 +163,6 @@ def test_weights_count_and_their_unit_does_not(tmp_path):
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(2e10, 1), (0, 1e10), (0, 1e-9)])
-@pytest.mark.usefixtures("quick_fit")
 def test_the_targets_scale_makes_no_difference(tmp_path, shift, scale):
     data, fresh = planted(1500, 6), planted(1000, 6, seed=1)
     result = train_to(tmp_path / "m.onnx", data.assign(y=data.y * scale + shift)).explain(fresh)
@@ -189,15 +187,14 @@ def test_a_model_of_noise_is_pointed_out():
     assert "better than a constant" in trained(data).metadata.training.notes[-1]
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_a_leaked_target_is_pointed_out():
     data = planted(400, 6).assign(y=lambda rows: rows.y > 1, paid_out=lambda rows: rows.y)
     assert "paid_out" in trained(data).metadata.training.notes[-1]
 
 
 def test_components_are_centred_and_pairs_hold_no_main_effect(model_path, frame):
-    model = read_model_file(model_path).model
-    values = clearsum.load(model_path)._encode(frame)
+    model = read_model_file(model_path).formula
+    values = clearsum.load(model_path).encode(frame)
     assert any(len(each) == 2 for each in model.components)
     for feature in range(len(model.features)):
         # One feature runs through its training values while the others stay at one row's.

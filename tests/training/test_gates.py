@@ -6,16 +6,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clearsum.additive import is_allowed
-from clearsum_training.fit.detail import Effort
-from clearsum_training.fit.gated_model import GatedModel
-from clearsum_training.fit.gates import CLOSED, Gates, entropy, pair_gate, smooth_step
-from clearsum_training.fit.layout import Layout
-from clearsum_training.fit.progress import Progress
-from clearsum_training.fit.ranking import fill_budget
-from clearsum_training.fit.refit import refit
-from clearsum_training.fit.settings import Settings
-from support import prepared, sample_of
+from clearsum.core.formula import is_allowed
+from clearsum_training.detail.refit import refit
+from clearsum_training.engine.layout import Layout
+from clearsum_training.engine.progress import Progress
+from clearsum_training.recipe import Effort
+from clearsum_training.selection.gated_fit import GatedFit
+from clearsum_training.selection.gates import CLOSED, Gates, entropy, pair_gate, smooth_step
+from clearsum_training.selection.ranking import fill_budget
+from support import fit_context, prepared, sample_of
 
 
 def test_smooth_step_follows_the_paper():
@@ -33,7 +32,9 @@ def test_q_functions(hierarchy, expected):
 
 
 def test_the_penalty_prices_pairs_by_alpha_and_half_open_gates_by_entropy():
-    gates = Gates([(0,), (1,), (0, 1)], torch.ones(3, 1, dtype=torch.bool), "strong", pair_price=3)
+    gates = Gates(
+        [(0,), (1,), (0, 1)], torch.ones(3, 1, dtype=torch.bool), fit_context(pair_penalty=3)
+    )
     own = torch.tensor([[1.0], [0.0], [0.5]])
     assert float(gates.penalty(own, 2.0, 0.0)) == pytest.approx(2 * (1 + 3 * 0.5))
     assert float(gates.penalty(own, 2.0, 1.0)) == pytest.approx(5 + 6 * np.log(2), abs=1e-3)
@@ -53,40 +54,39 @@ def test_a_budget_is_filled_exactly_and_keeps_the_hierarchy(ranked, budget, hier
     assert all(is_allowed(each, mains, hierarchy) for each in chosen)
 
 
-def gated_model(frame, device):
+def gated_fit(frame, device):
     data = prepared(frame, target="amount", ignore=["approved", "grade"])
-    random = np.random.default_rng(0)
+    context = fit_context(depth=3)
     sample = sample_of(data, device)
     mains = refit(
         Layout(data.features, [(each,) for each in range(5)]),
         sample,
-        3,
         Effort(5, 5, 0),
-        random,
+        context,
         Progress(),
     )
     pairs = list(combinations(range(5), 2))
     screened = torch.ones(len(pairs), 8, dtype=torch.bool, device=device)
-    return GatedModel(mains, pairs, screened, frozenset(), sample, Settings(), random)
+    return GatedFit(mains, pairs, screened, frozenset(), sample, fit_context())
 
 
 def test_closed_components_leave_with_their_optimiser_state(frame, device):
-    model = gated_model(frame, device)
+    gated = gated_fit(frame, device)
     for _ in range(5):
-        model.step(1e-4)
-    model.gates.parameter.value.data[3] = CLOSED
-    kept = (model.gates.values()[1] > 0).any(1)
+        gated.step(1e-4)
+    gated.gates.parameter.value.data[3] = CLOSED
+    kept = (gated.gates.values()[1] > 0).any(1)
     assert (~kept).sum() == 5  # The main effect, and by the strong hierarchy its four pairs.
-    tables = model.layout.split(model.shapes.tables())
-    routing, leaves = model.shapes.parameters
+    tables = gated.layout.split(gated.shapes.tables())
+    routing, leaves = gated.shapes.parameters
     routing_rows = len(routing.momentum)
 
-    model.keep(kept)
-    assert all(3 not in component for component in model.layout.components)
-    for parameter in (leaves, model.gates.parameter):
+    gated.keep(kept)
+    assert all(3 not in component for component in gated.layout.components)
+    for parameter in (leaves, gated.gates.parameter):
         assert len(parameter.value) == len(parameter.momentum) == len(parameter.second_moment) == 10
     assert len(routing.momentum) < routing_rows
     survivors = [table for table, stays in zip(tables, kept, strict=True) if stays]
-    torch.testing.assert_close(model.layout.split(model.shapes.tables()), survivors)
-    model.step(1e-4)
-    assert np.isfinite(model.held_out_loss())
+    torch.testing.assert_close(gated.layout.split(gated.shapes.tables()), survivors)
+    gated.step(1e-4)
+    assert np.isfinite(gated.out_of_bag_loss())

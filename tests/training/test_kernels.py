@@ -7,23 +7,25 @@ import numpy as np
 import pytest
 import torch
 
-from clearsum.probes import probe_rows
-from clearsum_training.fit import dictionaries
-from clearsum_training.fit.dictionaries import axis_dictionary, build_atoms
-from clearsum_training.fit.hardware import computing_with
-from clearsum_training.fit.layout import Layout
-from clearsum_training.fit.soft_trees import SoftTrees
+from clearsum.format.probes import probe_rows
+from clearsum_training.detail import dictionaries
+from clearsum_training.detail.dictionaries import axis_dictionary, build_basis
+from clearsum_training.engine.devices import computing_with
+from clearsum_training.engine.layout import Layout
 from clearsum_training.kernels import detail_step, soft_tree, table_read
-from support import index_of, random_model
+from clearsum_training.recipe import RECIPE
+from clearsum_training.shapes.soft_trees import SoftTrees
+from support import fit_context, index_of, random_formula
 
 # Outputs and bags, with bags that do and do not fill whole vectors.
 SHAPES = pytest.mark.parametrize(("outputs", "bags"), [(1, 8), (3, 3), (2, 11)])
+PRIORS = RECIPE.detail.priors
 SEEDS = pytest.mark.parametrize("seed", range(3))
 
 
 def random_layout(seed):
     torch.manual_seed(seed)
-    model = random_model(np.random.default_rng(seed), features=5, pairs=6)
+    model = random_formula(np.random.default_rng(seed), features=5, pairs=6)
     features = [
         replace(each, monotone=seed - 1) if each.kind == "numeric" else each
         for each in model.features
@@ -107,7 +109,7 @@ def plain_trees(routing, leaves, inputs):
 @pytest.mark.parametrize("depth", [1, 4])
 @pytest.mark.parametrize("evaluate", [soft_tree.evaluate_trees, soft_tree.evaluate_with_torch])
 def test_soft_trees(device, outputs, bags, depth, evaluate):
-    trees = SoftTrees(random_layout(1), outputs, bags, depth, np.random.default_rng(0), device)
+    trees = SoftTrees(random_layout(1), outputs, fit_context(bags=bags, depth=depth), device)
     parameters = [torch.randn_like(each.value).mul(2).requires_grad_() for each in trees.parameters]
     expected, tables = plain_trees(*parameters, trees.inputs), evaluate(*parameters, trees.inputs)
     assert_close(tables, expected)
@@ -117,9 +119,9 @@ def test_soft_trees(device, outputs, bags, depth, evaluate):
         assert_close(actual, wanted)
 
 
-def plain_detail_step(descent, curvature, atoms, ridge):
+def plain_detail_step(descent, curvature, basis, ridge):
     step = torch.zeros_like(descent)
-    for start, (first, second) in zip(atoms.starts, atoms.axes, strict=True):
+    for start, (first, second) in zip(basis.starts, basis.axes, strict=True):
         shapes = torch.from_numpy(np.kron(first.matrix, second.matrix))
         up, down = (
             torch.from_numpy(np.kron(first.priors[:, way], second.priors[:, way])) for way in (0, 1)
@@ -136,16 +138,16 @@ def plain_detail_step(descent, curvature, atoms, ridge):
 @pytest.mark.parametrize("step", [detail_step.detail_step, detail_step.step_with_torch])
 def test_detail_step(device, seed, outputs, bags, step):
     layout = random_layout(seed)
-    atoms = build_atoms(layout, device)
+    basis = build_basis(layout, PRIORS, device)
     descent, curvature = (draw(layout.cells, outputs, bags) for draw in (torch.randn, torch.rand))
     expected = plain_detail_step(
-        descent.flatten(1).double(), curvature.flatten(1).double(), atoms, 2
+        descent.flatten(1).double(), curvature.flatten(1).double(), basis, 2
     )
-    assert_close(step(descent.to(device), curvature.to(device), atoms, 2.0).flatten(1), expected)
+    assert_close(step(descent.to(device), curvature.to(device), basis, 2.0).flatten(1), expected)
 
 
 def test_a_product_dictionary_holds_every_product():
-    first, second = axis_dictionary(5, 6, 3), axis_dictionary(0, 4, 3)
+    first, second = axis_dictionary(5, 6, 3, PRIORS), axis_dictionary(0, 4, 3, PRIORS)
     shapes = dictionaries.product(first, second).matrix
     assert sorted(shapes.round(9).tolist()) == sorted(
         np.kron(first.matrix, second.matrix).round(9).tolist()
@@ -155,7 +157,7 @@ def test_a_product_dictionary_holds_every_product():
 
 @pytest.mark.parametrize("ordered", [0, 1, 2, 3, 6, 33, 100])
 def test_a_dictionary_holds_the_constant_and_every_step(ordered):
-    dictionary = axis_dictionary(ordered, ordered + 2, 1)
+    dictionary = axis_dictionary(ordered, ordered + 2, 1, PRIORS)
     usable = dictionary.matrix[dictionary.priors[:, 0] > 0]
     assert usable.min() >= 0
     assert usable.max() == pytest.approx(1)

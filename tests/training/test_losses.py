@@ -8,9 +8,9 @@ from sklearn.metrics import mean_tweedie_deviance
 
 import clearsum
 from clearsum import ClearsumError, InputError
-from clearsum.metrics import measure
+from clearsum.review.metrics import measure
 from clearsum_training import AdditiveClassifier, AdditiveRegressor
-from clearsum_training.fit.scaled_losses import TweedieLoss
+from clearsum_training.losses.scaled import TweedieLoss
 from support import CLAIMS_OPTIONS, claims_frame, prepared, train_to
 
 
@@ -42,7 +42,6 @@ def test_scoring_needs_the_exposure(claims_path, claims):
             clearsum.load(claims_path).predict(rows)
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_for_poisson_an_offset_is_the_logarithm_of_an_exposure(claims_path, claims, tmp_path):
     logged = claims.assign(years=np.log(claims.years))
     options = CLAIMS_OPTIONS | {"exposure": None, "offset": "years"}
@@ -133,7 +132,6 @@ def test_a_loss_of_ones_own_is_what_gets_minimised(widening):
         ("grade", torch.nn.CrossEntropyLoss(reduction="none")),
     ],
 )
-@pytest.mark.usefixtures("quick_fit")
 def test_torchs_own_losses_fit_like_the_built_in_ones(frame, target, loss):
     X, y = frame[["income", "debt", "region", "owner"]], frame[target]
     own, usual = (AdditiveClassifier(loss=each, threads=1).fit(X, y) for each in (loss, None))

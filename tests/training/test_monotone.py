@@ -7,13 +7,13 @@ import torch
 
 from clearsum import ClearsumError
 from clearsum.format.model_file import read_model_file
-from clearsum_training.fit.detail import Effort
-from clearsum_training.fit.layout import Layout
-from clearsum_training.fit.monotonicity import remove_rounding
-from clearsum_training.fit.progress import Progress
-from clearsum_training.fit.refit import refit
-from clearsum_training.fit.shapes import Shapes
-from support import component_names, prepared, sample_of, train_to, trained
+from clearsum_training.detail.monotonicity import remove_rounding
+from clearsum_training.detail.refit import refit
+from clearsum_training.engine.layout import Layout
+from clearsum_training.engine.progress import Progress
+from clearsum_training.recipe import Effort
+from clearsum_training.shapes.shapes import Shapes
+from support import component_names, fit_context, prepared, sample_of, train_to, trained
 
 GRADES = ["poor", "fair", "good", "top"]
 CONSTRAINTS = {
@@ -60,9 +60,7 @@ def rmse(model):
 
 
 @pytest.mark.parametrize("hierarchy", ["strong", "weak", "none"])
-def test_monotone_with_interactions(tmp_path, device, hierarchy, request):
-    if hierarchy != "strong":
-        request.getfixturevalue("quick_fit")
+def test_monotone_with_interactions(tmp_path, device, hierarchy):
     model = train_to(
         tmp_path / "m.onnx", fighting(), **CONSTRAINTS, hierarchy=hierarchy, device=device.type
     )
@@ -76,7 +74,6 @@ def test_monotone_with_interactions(tmp_path, device, hierarchy, request):
     assert score[1] > score[0] + 1.5 and score[2] < score[0] - 0.5
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_the_sweep_catches_an_unconstrained_model(tmp_path):
     with pytest.raises(AssertionError):
         assert_monotone(train_to(tmp_path / "m.onnx", fighting()))
@@ -94,7 +91,6 @@ def test_a_joint_lattice_is_one_monotone_component(tmp_path, device, joint):
     assert rmse(model) < 0.7
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_a_joint_lattice_learns_what_pairs_cannot(tmp_path):
     x = np.random.default_rng(0).random((3000, 4))
     data = pd.DataFrame(x, columns=list("abcd")).assign(y=8 * (x[:, :3] > 0.5).all(1) + x[:, 3])
@@ -106,19 +102,18 @@ def test_a_joint_lattice_learns_what_pairs_cannot(tmp_path):
 
 
 @pytest.mark.parametrize("joint", [[], [["up", "grade", "free"]]])
-@pytest.mark.usefixtures("quick_fit")
 def test_tables_are_monotone_by_construction_and_not_by_repair(device, joint):
     data = prepared(fighting(800), **CONSTRAINTS, joint=joint)
     components = [(0,), (1,), (2,), (3,), (0, 1), (0, 2), (1, 3), (2, 3), *data.structure.joints]
-    layout, random = Layout(data.features, components), np.random.default_rng(0)
+    layout, context = Layout(data.features, components), fit_context(depth=3)
     sample = sample_of(data, device)
-    shapes = Shapes(layout, sample, 3, random)
+    shapes = Shapes(layout, sample, context)
     torch.manual_seed(0)
     for parameter in shapes.parameters:
         parameter.value.data.normal_(std=3)
     for tables in (
         shapes.tables(),
-        refit(layout, sample, 3, Effort(40, 40, 0), random, Progress()).tables,
+        refit(layout, sample, Effort(40, 40, 0), context, Progress()).tables,
     ):
         for component, table in zip(components, layout.split(tables.detach().cpu()), strict=True):
             repaired = remove_rounding(table.numpy(), [data.features[each] for each in component])
@@ -143,7 +138,6 @@ def test_a_true_direction_does_not_cost_a_feature_its_place():
     ]
 
 
-@pytest.mark.usefixtures("quick_fit")
 def test_monotone_components_share_the_budget():
     result = trained(fighting(), **CONSTRAINTS, max_components=3)
     assert len(component_names(result)) <= 3

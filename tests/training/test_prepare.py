@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from clearsum import ClearsumError
-from clearsum.data.table import as_table
-from clearsum.encoding import Encoder
+from clearsum.cells.frame import as_frame
+from clearsum.scoring.encoding import Encoder
 from clearsum_training.options import make_options, read_config
 from support import prepared, train_to
 
@@ -165,4 +165,4 @@ def test_a_feature_does_not_borrow_its_namesakes_column(frame):
     with pytest.raises(ClearsumError, match=r"'b'.* absent"):
         encoder.encode_records([{"B": 1.5}])
     with pytest.raises(ClearsumError, match=r"'b'.* not in the data"):
-        encoder.encode_table(as_table({"B": [1.5]}))
+        encoder.encode_frame(as_frame({"B": [1.5]}))

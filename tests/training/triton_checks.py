@@ -7,10 +7,10 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from clearsum.probes import probe_rows
-from clearsum_training.fit.layout import Layout
+from clearsum.format.probes import probe_rows
+from clearsum_training.engine.layout import Layout
 from clearsum_training.kernels import table_read, table_read_triton
-from support import index_of, random_model
+from support import index_of, random_formula
 
 
 def compare():
@@ -19,7 +19,7 @@ def compare():
         [(200, 1, 8, []), (1, 3, 3, []), (70, 9, 8, [(0, 1, 2)])]
     ):
         torch.manual_seed(seed)
-        model = random_model(np.random.default_rng(seed), features=3, pairs=2)
+        model = random_formula(np.random.default_rng(seed), features=3, pairs=2)
         layout = Layout(model.features, [*model.components, *joints])
         index = index_of(layout, probe_rows(model.features), "cpu").rows(slice(5, 5 + rows))
         tables, values = torch.randn(layout.cells, outputs, bags), torch.randn(rows, outputs, bags)

@@ -1,4 +1,4 @@
-"""Turn what scikit-learn passes to an estimator into a table."""
+"""Turn what scikit-learn passes to an estimator into a frame."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,21 +9,21 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from clearsum.data.cells import NameMatcher
-from clearsum.data.table import Table, as_table
+from clearsum.cells.frame import Frame, as_frame
+from clearsum.cells.text import NameMatcher
 from clearsum.errors import ClearsumError
 
 
-def read_features(estimator: BaseEstimator, X: Any, reset: bool) -> Table:
+def read_features(estimator: BaseEstimator, X: Any, reset: bool) -> Frame:
     """Named columns are matched by name. Otherwise they go by place, and are called x0, x1, ..."""
     is_frame = hasattr(X, "columns")
-    table = as_table(X) if is_frame else None
-    is_named = table is not None and all(
+    frame = as_frame(X) if is_frame else None
+    is_named = frame is not None and all(
         isinstance(each, str) for each in getattr(X, "column_names", X.columns)
     )
-    if table is not None and is_named and not reset and hasattr(estimator, "feature_names_in_"):
-        return table
-    if table is None:
+    if frame is not None and is_named and not reset and hasattr(estimator, "feature_names_in_"):
+        return frame
+    if frame is None:
         X = check_array(
             X,
             dtype=None,
@@ -31,12 +31,12 @@ def read_features(estimator: BaseEstimator, X: Any, reset: bool) -> Table:
             ensure_min_samples=1 + reset,
             estimator=estimator,
         )
-        table = as_table({str(place): column for place, column in enumerate(X.T)})
+        frame = as_frame({str(place): column for place, column in enumerate(X.T)})
     validate_data(estimator, X, reset=reset, skip_check_array=True)
     names = getattr(
-        estimator, "feature_names_in_", [f"x{each}" for each in range(len(table.names))]
+        estimator, "feature_names_in_", [f"x{each}" for each in range(len(frame.names))]
     )
-    return replace(table, names=[name.strip() for name in names])
+    return replace(frame, names=[name.strip() for name in names])
 
 
 def as_target(y: Any, estimator: BaseEstimator) -> NDArray[Any]:
@@ -49,8 +49,8 @@ def as_target(y: Any, estimator: BaseEstimator) -> NDArray[Any]:
 
 
 def with_outcomes(
-    features: Table, name: object, target: NDArray[Any], weights: ArrayLike | None
-) -> tuple[Table, dict[str, str]]:
+    features: Frame, name: object, target: NDArray[Any], weights: ArrayLike | None
+) -> tuple[Frame, dict[str, str]]:
     """Add the target and any weights as columns. Also return the options that name them."""
     added = {"target": target}
     if weights is not None:
@@ -66,5 +66,5 @@ def with_outcomes(
         while NameMatcher([*features.names, *roles.values()]).candidates(free):
             free += "_"
         roles[role] = free
-    names, columns = [*features.names, *roles.values()], features.columns + as_table(added).columns
+    names, columns = [*features.names, *roles.values()], features.columns + as_frame(added).columns
     return replace(features, names=names, columns=columns), roles

@@ -14,16 +14,15 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from clearsum.additive import Hierarchy
 from clearsum.arrays import Floats
-from clearsum.data.levels import read_level
+from clearsum.cells.levels import read_level
+from clearsum.core.formula import Hierarchy
 from clearsum.errors import ClearsumError, quote
 from clearsum.explanation import Explanation
-from clearsum.files.writing import replacing
+from clearsum.format.model_file import write_model_file
 from clearsum.model import Model
 from clearsum_training.estimator_inputs import as_target, read_features, with_outcomes
-from clearsum_training.export import proven_file
-from clearsum_training.fit.scaled_losses import LossFunction
+from clearsum_training.losses.scaled import LossFunction
 from clearsum_training.options import make_options
 from clearsum_training.prepare.dataset import prepare
 from clearsum_training.training import train
@@ -76,13 +75,12 @@ class _Additive(BaseEstimator):
     def export(self, path: str | PathLike[str]) -> None:
         """Write the model as one ONNX file, for `clearsum.load` and every command."""
         check_is_fitted(self)
-        with replacing(Path(path)) as temporary:
-            temporary.write_bytes(self.model_._file.content)
+        write_model_file(self.model_.file, Path(path))
 
     def _score_rows(self, X: Any) -> Explanation:
         check_is_fitted(self)
-        values = self.model_._encode(read_features(self, X, reset=False))
-        return self.model_._explain_values(values, contributions=False)
+        values = self.model_.encode(read_features(self, X, reset=False))
+        return self.model_.explain_encoded(values, contributions=False)
 
     def _fit(
         self,
@@ -94,7 +92,7 @@ class _Additive(BaseEstimator):
     ) -> Model:
         features = read_features(self, X, reset=True)
         name, weighted = getattr(y, "name", None), sample_weight is not None
-        table, roles = with_outcomes(features, name, as_target(y, self), sample_weight)
+        frame, roles = with_outcomes(features, name, as_target(y, self), sample_weight)
         other = None
         if validation is not None:
             other_features, other_y, *weights = (
@@ -109,12 +107,12 @@ class _Additive(BaseEstimator):
             )
 
         options = make_options(self._options(X, features.names, own_options) | roles)
-        trained = train(prepare(table, options, other, allow_tiny=True), function=self.loss)
-        summary = trained.metadata.training
+        file = train(prepare(frame, options, other, allow_tiny=True), function=self.loss)
+        summary = file.metadata.training
         left_out = [f"left out {quote(each)}: {why}" for each, why in summary.left_out.items()]
         for note in (*left_out, *summary.notes):
             warnings.warn(note, stacklevel=3)
-        return Model(proven_file(trained), type(self).__name__)
+        return Model(file, type(self).__name__)
 
     def _options(self, X: Any, names: list[str], own: dict[str, Any]) -> dict[str, Any]:
         def name_of(column: Column) -> str:
@@ -191,11 +189,11 @@ class AdditiveClassifier(ClassifierMixin, _Additive):
         return score if score.ndim == 1 else score[:, self._outputs]
 
     def predict_proba(self, X: Any) -> Floats:
-        mean = self._score_rows(X)._mean
+        mean = self._score_rows(X).mean
         return np.column_stack([1 - mean, mean]) if mean.ndim == 1 else mean[:, self._outputs]
 
     def predict(self, X: Any) -> NDArray[Any]:
-        chosen = self._score_rows(X)._chosen_class
+        chosen = self._score_rows(X).chosen_class
         labels: NDArray[Any] = self.classes_[np.argsort(self._outputs)[chosen]]
         return labels
 
@@ -261,4 +259,4 @@ class AdditiveRegressor(RegressorMixin, _Additive):
         return self
 
     def predict(self, X: Any) -> Floats:
-        return self._score_rows(X)._mean
+        return self._score_rows(X).mean

@@ -7,16 +7,16 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from clearsum.additive import Hierarchy
-from clearsum.data.cells import spell
-from clearsum.data.table import DecimalMark
-from clearsum.encoding import UnseenPolicy
+from clearsum.cells.frame import DecimalMark
+from clearsum.cells.text import cell_text
+from clearsum.core.formula import Hierarchy
+from clearsum.core.policy import Policy, Scorecard, Wording
+from clearsum.core.tasks import Task
 from clearsum.errors import ClearsumError, quote, suggest
 from clearsum.files.parts import FileOptions
-from clearsum.format.metadata import Task
-from clearsum.offset import Offset
-from clearsum.policy import Policy, Scorecard, Wording
-from clearsum_training.fit.settings import Settings
+from clearsum.scoring.encoding import UnseenPolicy
+from clearsum.scoring.offset import Offset
+from clearsum_training.specification import FitOptions
 
 TASKS_OF_OPTIONS = {
     "exposure": ("poisson", "gamma", "tweedie"),
@@ -28,7 +28,7 @@ RIVAL_OPTIONS = (("exposure", "offset"), ("validation", "group", "time"))
 
 
 def _as_text(value: object) -> object:
-    return spell(value) if isinstance(value, bool | int | float) else value
+    return cell_text(value) if isinstance(value, bool | int | float) else value
 
 
 def _as_list(value: object) -> object:
@@ -81,14 +81,14 @@ class Options(BaseModel):
     keep: Annotated[tuple[Texts, ...], BeforeValidator(_as_list)] = ()
     forbidden_pairs: Annotated[tuple[Texts, ...], BeforeValidator(_as_lists)] = ()
     unpaired: Texts = ()
-    hierarchy: Hierarchy = Settings.hierarchy
+    hierarchy: Hierarchy = FitOptions.hierarchy
     max_components: int | None = Field(None, ge=1)
     penalty: float | None = Field(None, ge=0)
-    pair_penalty: float = Field(Settings.pair_penalty, gt=0)
-    entropy_penalty: float = Field(Settings.entropy_penalty, ge=0)
+    pair_penalty: float = Field(FitOptions.pair_penalty, gt=0)
+    entropy_penalty: float = Field(FitOptions.entropy_penalty, ge=0)
     candidate_pairs: int | None = Field(None, ge=0, le=5000)
-    depth: int = Field(Settings.depth, ge=1, le=6)
-    bags: int = Field(Settings.bags, ge=2, le=64)
+    depth: int = Field(FitOptions.depth, ge=1, le=6)
+    bags: int = Field(FitOptions.bags, ge=2, le=64)
 
     # The decisions
     adverse: Literal["higher", "lower"] = "higher"
@@ -102,7 +102,7 @@ class Options(BaseModel):
     # The run
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: int | None = Field(None, ge=1)
-    seed: int = Field(Settings.seed, ge=0)
+    seed: int = Field(FitOptions.seed, ge=0)
 
     @property
     def file(self) -> FileOptions:

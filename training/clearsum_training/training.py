@@ -1,41 +1,38 @@
-"""Train on a prepared data set."""
+"""From a prepared data set to a proven model file: choose the loss, fit, and finish."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 
 import numpy as np
 from tqdm import tqdm
 
-from clearsum.additive import AdditiveModel
 from clearsum.arrays import Floats
+from clearsum.core.formula import Formula
+from clearsum.core.tasks import LINKS
 from clearsum.errors import ClearsumError
-from clearsum.format.metadata import LINKS, Metadata
-from clearsum_training.describing import describe
-from clearsum_training.fit.hardware import choose_device, computing_with
-from clearsum_training.fit.losses import LogisticLoss, Loss, SoftmaxLoss, SquaredLoss
-from clearsum_training.fit.pipeline import Problem, fit
-from clearsum_training.fit.progress import Progress
-from clearsum_training.fit.scaled_losses import FunctionLoss, LossFunction, TweedieLoss, pinball
-from clearsum_training.fit.settings import Settings
+from clearsum.format.finishing import Population, finish
+from clearsum.format.model_file import ModelFile
+from clearsum_training.declaring import declare
+from clearsum_training.engine.devices import choose_device, computing_with
+from clearsum_training.engine.progress import Progress
+from clearsum_training.losses.likelihoods import LogisticLoss, Loss, SoftmaxLoss, SquaredLoss
+from clearsum_training.losses.scaled import FunctionLoss, LossFunction, TweedieLoss, pinball
+from clearsum_training.pipeline import FitInput, fit
 from clearsum_training.prepare.dataset import Dataset, Examples
-
-
-@dataclass(frozen=True)
-class TrainedModel:
-    model: AdditiveModel
-    metadata: Metadata
+from clearsum_training.specification import FitContext, FitOptions
 
 
 def train(
     dataset: Dataset, show_progress: bool = False, function: LossFunction | None = None
-) -> TrainedModel:
+) -> ModelFile:
     """`function` takes the place of the task's own loss."""
     options, examples = dataset.options, dataset.training
-    settings = Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
+    chosen = {field.name: getattr(options, field.name) for field in fields(FitOptions)}
+    context = FitContext(FitOptions(**chosen), dataset.recipe)
     loss = _loss_for(dataset, function)
     target, weights = _per_unit_of_exposure(dataset)
-    problem = Problem(
+    given = FitInput(
         dataset.features,
         dataset.structure,
         examples.values,
@@ -46,15 +43,14 @@ def train(
     )
     device = choose_device(options.device, examples.values.size * loss.outputs)
     with computing_with(options.threads), _progress_bar(show_progress) as progress:
-        fitted = fit(problem, settings, device, progress)
+        result = fit(given, context, device, progress)
     if LINKS[dataset.target.task] == "log" and function is None:
-        shift = _balance(fitted.model, examples)
-        model = replace(fitted.model, intercept=fitted.model.intercept + shift)
-        fitted = replace(fitted, model=model, held_out_scores=fitted.held_out_scores + shift)
+        shift = _balance(result.draft, examples)
+        draft = replace(result.draft, intercept=result.draft.intercept + shift)
+        result = replace(result, draft=draft, held_out_scores=result.held_out_scores + shift)
     loss_name = None if function is None else getattr(function, "__name__", type(function).__name__)
-    return TrainedModel(
-        _without_unused_features(fitted.model), describe(fitted, dataset, loss_name)
-    )
+    population = Population(result.shares, examples.values, examples.weights, examples.offsets)
+    return finish(result.draft, population, declare(result, dataset, population, loss_name))
 
 
 def _loss_for(dataset: Dataset, function: LossFunction | None) -> Loss:
@@ -63,11 +59,11 @@ def _loss_for(dataset: Dataset, function: LossFunction | None) -> Loss:
     if function is not None:
         if dataset.options.offset_column or task == "quantile":
             raise ClearsumError("a loss of your own takes no exposure, offset or quantile")
-        return FunctionLoss(function, LINKS[task], classes)
+        return FunctionLoss(function, LINKS[task], classes, dataset.recipe.own_loss)
     if parameter is not None:
         is_quantile = task == "quantile"
         return (
-            FunctionLoss(pinball(parameter), "identity", 1)
+            FunctionLoss(pinball(parameter), "identity", 1, dataset.recipe.own_loss)
             if is_quantile
             else TweedieLoss(parameter)
         )
@@ -86,9 +82,9 @@ def _per_unit_of_exposure(dataset: Dataset) -> tuple[Floats, Floats]:
     return rows.target * np.exp(-rows.offsets), rows.weights * np.exp(exponent * rows.offsets)
 
 
-def _balance(model: AdditiveModel, rows: Examples) -> float:
+def _balance(formula: Formula, rows: Examples) -> float:
     """Return the shift that makes the predictions add up to the actual total."""
-    expected = np.exp(model.scores(rows.values)[:, 0] + rows.offsets)
+    expected = np.exp(formula.scores(rows.values)[:, 0] + rows.offsets)
     return float(np.log((rows.weights @ rows.target) / (rows.weights @ expected)))
 
 
@@ -103,12 +99,3 @@ def _progress_bar(shown: bool) -> Iterator[Progress]:
             bar.update(max(0, share - bar.n))
 
         yield Progress(listener)
-
-
-def _without_unused_features(model: AdditiveModel) -> AdditiveModel:
-    used = model.used_features
-    return replace(
-        model,
-        features=tuple(model.features[feature] for feature in used),
-        components=tuple(tuple(map(used.index, component)) for component in model.components),
-    )

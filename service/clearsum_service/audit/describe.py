@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from clearsum.encoding import FLAG_KINDS
+from clearsum.core.slots import decode_value
 from clearsum.format.model_file import ModelFile
-from clearsum.slots import spell_value
+from clearsum.scoring.encoding import FLAG_KINDS
 
 from .chain import Record, digest_of
 from .database import LogError
@@ -35,7 +35,7 @@ def describe(record: Record, model_file: Callable[[str], ModelFile]) -> dict[str
     names = [feature.name for feature in metadata.features]
     inputs = [*names, metadata.offset.name] if metadata.offset else names
     interpreted = numbers[: len(inputs)].tolist()
-    interpreted[: len(names)] = map(spell_value, metadata.features, interpreted)
+    interpreted[: len(names)] = map(decode_value, metadata.features, interpreted)
     score, *contributions = numbers[len(inputs) :].reshape(-1, metadata.outputs).tolist()
 
     def by_class(outputs: list[float]) -> Any:
@@ -71,7 +71,7 @@ def describe(record: Record, model_file: Callable[[str], ModelFile]) -> dict[str
         "prediction": details.prediction,
         **{key: value for key, value in optional.items() if value is not None},
         "score": by_class(score),
-        "intercept": by_class(file.model.intercept.tolist()),
+        "intercept": by_class(file.formula.intercept.tolist()),
         "contributions": {
             component.name: by_class(each)
             for component, each in zip(metadata.components, contributions, strict=True)

@@ -65,15 +65,15 @@ def software(provider: str) -> Software:
 
 def numbers_of(explanation: Explanation) -> Floats:
     """Return, for each row: the inputs as interpreted, the score, and the contributions."""
-    parts = (explanation._inputs, explanation.score, explanation.contributions)
+    parts = (explanation.inputs, explanation.score, explanation.contributions)
     return np.hstack([each.reshape(len(explanation), -1) for each in parts], dtype=FLOAT)
 
 
 def make_entries(
     model: Model, explanation: Explanation, ids: Sequence[uuid.UUID], cases: Sequence[Case]
 ) -> list[Entry]:
-    names, numbers = model._explainer.encoder.names, numbers_of(explanation)
-    flags, predictions = explanation._flag_kinds, explanation.prediction.tolist()
+    names, numbers = model.encoder.names, numbers_of(explanation)
+    flags, predictions = explanation.flag_kinds, explanation.prediction.tolist()
     probability, points = explanation.probability, explanation.points
     bodies = []
     for row, case in enumerate(cases):
@@ -82,7 +82,7 @@ def make_entries(
             caller=case.caller,
             reference=case.reference,
             model_name=model.name,
-            software=software(model._session.provider),
+            software=software(model.session.provider),
             received=case.received,
             spellings={name: str(field) for name, field in respelled if name != field},
             flags=flags[row],

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from clearsum.model import Model
-from clearsum.session import Device
+from clearsum.scoring.session import Device
 
 from .chain import Record
 from .payload import FLOAT, numbers_of, software, unpack
@@ -73,16 +73,16 @@ def _compare(
     model: Model, records: list[Record], tally: Tally, differs: Callable[[Record, str], None]
 ) -> None:
     details, raw = zip(*(unpack(record.payload or b"") for record in records), strict=True)
-    explanation = model._explain_values(
-        model._explainer.encoder.encode_cells([each.received for each in details])
+    explanation = model.explain_encoded(
+        model.encoder.encode_cells([each.received for each in details])
     )
     now = numbers_of(explanation)
     then = np.frombuffer(b"".join(raw), FLOAT).reshape(now.shape)
 
-    runtime = list(software(model._session.provider)[1:])
+    runtime = list(software(model.session.provider)[1:])
     must_be_exact = np.array([each.software[1:] == runtime for each in details])
     same_bits = now.view(np.int64) == then.view(np.int64)
-    inputs = explanation._inputs.shape[1]
+    inputs = explanation.inputs.shape[1]
     gaps = np.abs(now - then)[:, inputs:].max(axis=1)
     largest = np.maximum(np.abs(now[:, inputs:]).max(axis=1), np.abs(explanation.intercept).max())
     same_inputs = (same_bits | (np.isnan(now) & np.isnan(then)))[:, :inputs].all(axis=1)

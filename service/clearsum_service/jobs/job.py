@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from clearsum.data.table import DecimalMark
+from clearsum.cells.frame import DecimalMark
 from clearsum.files.writing import replacing
 
 from ..schemas import Error, ModelIdentity

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import cast
 
 from clearsum.batch.job import score_files
-from clearsum.batch.parts import ScoreOptions
 from clearsum.batch.receipt import Counts
+from clearsum.batch.results import ScoreOptions
 from clearsum.errors import ClearsumError
 from clearsum.files.parts import FileOptions
 from clearsum.format.model_file import read_model_file
 from clearsum.model import Model
-from clearsum.session import Device
+from clearsum.scoring.session import Device
 
 from ..failures import as_failure
 from ..schemas import Error

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from filelock import FileLock, Timeout
 
-from clearsum.session import Device
+from clearsum.scoring.session import Device
 
 from .. import metrics
 from ..processes import run_module

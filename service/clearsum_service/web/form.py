@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from clearsum.data.cells import BOOLEANS, spell
-from clearsum.features import CategoricalFeature, Feature
+from clearsum.cells.text import BOOLEANS, cell_text
+from clearsum.core.features import CategoricalFeature, Feature
+from clearsum.core.policy import code_name
 from clearsum.model import Model
-from clearsum.policy import code_name
 
 from ..failures import invalid_request
 from .records import example_record
@@ -32,7 +32,7 @@ class Field:
 
 
 def example_fields(model: Model) -> list[Field]:
-    example, metadata = example_record(model), model._file.metadata
+    example, metadata = example_record(model), model.metadata
     fields = [_field(each, example[each.name]) for each in metadata.features]
     if offset := metadata.offset:
         fields.append(Field(offset.name, str(example[offset.name]), offset.kind))
@@ -50,7 +50,7 @@ def _field(feature: Feature, example: Any) -> Field:
     if isinstance(feature, CategoricalFeature):
         return Field(feature.name, example or "", "", list(feature.codes))
     if feature.kind == "boolean" and not feature.special:
-        return Field(feature.name, spell(example) or "", "", list(BOOLEANS))
+        return Field(feature.name, cell_text(example) or "", "", list(BOOLEANS))
     hint = f"{feature.knots[0]:g} to {feature.knots[-1]:g}"
     if feature.special:
         hint += f"; codes {', '.join(map(code_name, feature.special))}"

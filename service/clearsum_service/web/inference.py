@@ -11,8 +11,8 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_json
 from starlette.responses import Response
 
+from clearsum.core.features import NumericFeature
 from clearsum.errors import quote
-from clearsum.features import NumericFeature
 from clearsum.model import Model
 from clearsum.version import VERSION
 
@@ -77,7 +77,7 @@ def _outputs_of(model: Model) -> dict[str, Output]:
     def intercept(batch: Decisions, rows: slice) -> NDArray[Any]:
         return np.broadcast_to(batch.explanation.intercept, batch.explanation.score.shape)[rows]
 
-    metadata = model._file.metadata
+    metadata = model.metadata
     names = ["prediction", *["probability"] * bool(model.labels), "score"]
     names += ["offset"] * bool(metadata.offset)
     return {
@@ -95,11 +95,11 @@ def _texts(values: list[str]) -> NDArray[Any]:
 
 
 def inputs_of(model: Model) -> list[dict[str, Any]]:
-    features = model._file.metadata.features
+    features = model.metadata.features
     categories = {each.name for each in features if not isinstance(each, NumericFeature)}
     return [
         {"name": name, "datatype": "BYTES" if name in categories else "FP64", "shape": [-1]}
-        for name in model._explainer.encoder.names
+        for name in model.encoder.names
     ]
 
 
@@ -209,7 +209,7 @@ def _read_records(
     if start != len(raw):
         raise invalid_request(None, f"the tensors claim {start} bytes, and {len(raw)} were sent")
 
-    encoder, columns = model._explainer.encoder, {}
+    encoder, columns = model.encoder, {}
     codes = {
         each.name: each.special for each in encoder.features if isinstance(each, NumericFeature)
     }

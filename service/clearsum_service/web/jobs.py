@@ -82,7 +82,7 @@ async def _receive(call: Call, job: Job, model: Model, options: JobOptions) -> O
             await asyncio.to_thread(upload.write, piece)
         if not upload.tell():
             raise invalid_request(None, "it must hold the file to score")
-        await asyncio.to_thread(copy.write, model._file.content)
+        await asyncio.to_thread(copy.write, model.file.content)
         for file in (upload, copy):
             file.flush()
             await asyncio.to_thread(os.fsync, file.fileno())

@@ -9,11 +9,11 @@ from urllib.parse import parse_qsl
 
 from starlette.responses import FileResponse, HTMLResponse, Response
 
+from clearsum.core.slots import decode_value
+from clearsum.display.rendering import make_environment
 from clearsum.errors import InputError
 from clearsum.format.metadata import Metadata
 from clearsum.model import Model
-from clearsum.pages.rendering import make_environment
-from clearsum.slots import spell_value
 
 from ..failures import Failure
 from ..results import identify
@@ -52,7 +52,7 @@ def _home_page(call: Call, model: Model, fields: list[Field], problem: str = "")
     return _page(
         "home.html",
         HTTPStatus.UNPROCESSABLE_ENTITY if problem else HTTPStatus.OK,
-        models=[(each, each._file.metadata) for each in call.worker.catalogue.models.values()],
+        models=[(each, each.metadata) for each in call.worker.catalogue.models.values()],
         model=model,
         fields=fields,
         problem=problem,
@@ -61,7 +61,7 @@ def _home_page(call: Call, model: Model, fields: list[Field], problem: str = "")
 
 
 def _decision_page(decision: dict[str, Any], metadata: Metadata) -> Response:
-    from clearsum.pictures.waterfall import draw_waterfall  # Matplotlib is slow to import.
+    from clearsum.display.waterfall import draw_waterfall  # Matplotlib is slow to import.
 
     def own(number: Any) -> Any:
         """Of a number for each class, the predicted class's."""
@@ -104,9 +104,9 @@ async def try_model(call: Call) -> Response:
     except InputError as error:
         problem = "; ".join(f"{each.column}: {each.cause}" for each in error.problems)
         return _home_page(call, model, fields, problem)
-    metadata = model._file.metadata
-    values = zip(metadata.features, batch.explanation._values[rows.start].tolist(), strict=True)
-    read = record | {feature.name: spell_value(feature, value) for feature, value in values}
+    metadata = model.metadata
+    values = zip(metadata.features, batch.explanation.values[rows.start].tolist(), strict=True)
+    read = record | {feature.name: decode_value(feature, value) for feature, value in values}
     facts = {"model": identify(model), "received": record, "interpreted": read}
     return await asyncio.to_thread(_decision_page, batch.explained[rows.start] | facts, metadata)
 

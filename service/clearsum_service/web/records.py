@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from clearsum.features import CategoricalFeature, Feature
+from clearsum.core.features import CategoricalFeature, Feature
 from clearsum.model import Model
-from clearsum.offset import LARGEST_EXPOSURE, LARGEST_OFFSET
+from clearsum.scoring.offset import LARGEST_EXPOSURE, LARGEST_OFFSET
 
 
 def example_record(model: Model) -> dict[str, Any]:
     """Return each feature's median or commonest level."""
-    metadata = model._file.metadata
+    metadata = model.metadata
     record = {each.name: _typical(each, metadata.shares[each.name]) for each in metadata.features}
     if metadata.offset:
         record[metadata.offset.name] = int(metadata.offset.kind == "exposure")
@@ -27,7 +27,7 @@ def _typical(feature: Feature, shares: tuple[float, ...]) -> Any:
 
 
 def record_schema(model: Model) -> dict[str, Any]:
-    metadata = model._file.metadata
+    metadata = model.metadata
     takes_unseen = metadata.unseen != "refuse"
     fields = {each.name: _feature_schema(each, takes_unseen) for each in metadata.features}
     if offset := metadata.offset:

@@ -1,9 +1,9 @@
 """Turn the gradient of the tables into a step that favours statistically significant detail.
 
-Each axis has a dictionary of non-negative shapes over its slots. A component's atoms are the
-products of one shape from each of its two axes. For an atom that sums the gradient to g and the
-curvature to h, g²/h is a chi-square statistic. The step is the sum of all atoms, each times its
-Newton step g/h and the cube of its statistic, so that the most significant ones dominate.
+Each axis has a dictionary of non-negative functions over its slots. A component's basis
+holds the products of one function from each of its two axes. For a product that sums the gradient
+to g and the curvature to h, g²/h is a chi-square statistic. The step is the sum of all products,
+each times its Newton step g/h and the cube of its statistic, so the most significant dominate.
 """
 
 from collections.abc import Sequence
@@ -19,17 +19,17 @@ from clearsum.arrays import Floats, Ints
 from clearsum_training.kernels.bridge import Singles, from_lanes, to_lanes, uses_numba
 from clearsum_training.kernels.lanes import WIDTH, add_to, load, maximum, store
 
-# Shapes of the first axis that go through the second together, which hides the sums' latency.
+# Functions of the first axis that go through the second together, which hides the sums' latency.
 BLOCK = 4
-ATOMS_AT_ONCE = 2**26
+PRODUCTS_AT_ONCE = 2**26
 
 
 @dataclass(frozen=True, eq=False)
 class Dictionary:
-    """The first shapes are the slots themselves. Each later one adds up three earlier ones.
+    """The first functions are the single slots. Each later one sums three earlier ones.
 
-    sources, weights: [later shapes, 3]
-    priors: [shapes, 2], a factor on the statistic for a step up and for a step down; 0 forbids it
+    sources, weights: [later functions, 3]
+    priors: [functions, 2], a factor on the statistic for a step up and for one down; 0 forbids it
     """
 
     slots: int
@@ -39,14 +39,14 @@ class Dictionary:
 
     @cached_property
     def matrix(self) -> Floats:
-        """Return the shapes written out, as [shapes, slots]."""
-        shapes = np.eye(len(self.priors), self.slots)
-        for shape, (sources, weights) in enumerate(zip(self.sources, self.weights, strict=True)):
-            shapes[self.slots + shape] = weights @ shapes[sources]
-        return shapes
+        """Return the functions written out, as [functions, slots]."""
+        functions = np.eye(len(self.priors), self.slots)
+        for function, (sources, weights) in enumerate(zip(self.sources, self.weights, strict=True)):
+            functions[self.slots + function] = weights @ functions[sources]
+        return functions
 
 
-class Atoms:
+class Basis:
     """The two dictionaries of each component. A main effect's first one has a single slot."""
 
     def __init__(
@@ -61,7 +61,7 @@ class Atoms:
 
     @cached_property
     def packed(self) -> tuple[Ints, Ints, Singles, Singles]:
-        """Lay the distinct dictionaries end to end for the CPU kernel, one row for each shape.
+        """Lay the distinct dictionaries end to end for the CPU kernel, one row for each function.
 
         The plans are [components, 7]: the first cell, and each axis's slots, first row and end row.
         """
@@ -93,49 +93,49 @@ class _Batch:
     """cells: [components, slots, slots], with padding pointed one past the last cell."""
 
     cells: Tensor
-    shapes: list[Tensor]
+    functions: list[Tensor]
     priors: list[Tensor]
 
 
-def _pad_group(atoms: Atoms, members: Ints) -> _Batch:
-    shapes, priors = [], []
+def _pad_group(basis: Basis, members: Ints) -> _Batch:
+    functions, priors = [], []
     for axis in (0, 1):
-        dictionaries = [atoms.axes[member][axis] for member in members]
+        dictionaries = [basis.axes[member][axis] for member in members]
         size = np.max([each.matrix.shape for each in dictionaries], axis=0)
-        shapes.append(np.zeros((len(members), *size), np.float32))
+        functions.append(np.zeros((len(members), *size), np.float32))
         priors.append(np.zeros((len(members), size[0], 2), np.float32))
         for place, each in enumerate(dictionaries):
-            shapes[-1][place, : len(each.priors), : each.slots] = each.matrix
+            functions[-1][place, : len(each.priors), : each.slots] = each.matrix
             priors[-1][place, : len(each.priors)] = each.priors
-    cells = np.full((len(members), shapes[0].shape[2], shapes[1].shape[2]), atoms.cells)
+    cells = np.full((len(members), functions[0].shape[2], functions[1].shape[2]), basis.cells)
     for place, member in enumerate(members):
-        rows, columns = (each.slots for each in atoms.axes[member])
-        own = atoms.starts[member] + np.arange(rows * columns)
+        rows, columns = (each.slots for each in basis.axes[member])
+        own = basis.starts[member] + np.arange(rows * columns)
         cells[place, :rows, :columns] = own.reshape(rows, columns)
     return _Batch(
-        torch.from_numpy(cells).to(atoms.device),
-        [torch.from_numpy(each).to(atoms.device) for each in shapes],
-        [torch.from_numpy(each).to(atoms.device) for each in priors],
+        torch.from_numpy(cells).to(basis.device),
+        [torch.from_numpy(each).to(basis.device) for each in functions],
+        [torch.from_numpy(each).to(basis.device) for each in priors],
     )
 
 
-def detail_step(descent: Tensor, curvature: Tensor, atoms: Atoms, ridge: float) -> Tensor:
+def detail_step(descent: Tensor, curvature: Tensor, basis: Basis, ridge: float) -> Tensor:
     """`descent` is minus the gradient. It, `curvature` and the result are shaped like tables."""
     return (step_on_cpu if uses_numba(descent) else step_with_torch)(
-        descent, curvature, atoms, ridge
+        descent, curvature, basis, ridge
     )
 
 
-def step_with_torch(descent: Tensor, curvature: Tensor, atoms: Atoms, ridge: float) -> Tensor:
+def step_with_torch(descent: Tensor, curvature: Tensor, basis: Basis, ridge: float) -> Tensor:
     both = torch.stack([descent, curvature]).flatten(2)
     both = torch.nn.functional.pad(both, (0, 0, 0, 1))
     step = torch.zeros_like(both[0])
-    for batch in atoms.batches:
+    for batch in basis.batches:
         size = batch.priors[0].shape[1] * batch.priors[1].shape[1] * both.shape[2]
-        length = max(1, ATOMS_AT_ONCE // size)
+        length = max(1, PRODUCTS_AT_ONCE // size)
         for first in range(0, len(batch.cells), length):
             part = slice(first, first + length)
-            cells, (rows, columns) = batch.cells[part], (each[part] for each in batch.shapes)
+            cells, (rows, columns) = batch.cells[part], (each[part] for each in batch.functions)
             total, mass = torch.einsum("cai,xcijl,cbj->xcabl", rows, both[:, cells], columns)
             up, down = torch.einsum("cax,cbx->xcab", *(each[part] for each in batch.priors))
             newton = total / (mass + ridge)
@@ -144,33 +144,37 @@ def step_with_torch(descent: Tensor, curvature: Tensor, atoms: Atoms, ridge: flo
     return step[:-1].view(descent.shape)
 
 
-def step_on_cpu(descent: Tensor, curvature: Tensor, atoms: Atoms, ridge: float) -> Tensor:
+def step_on_cpu(descent: Tensor, curvature: Tensor, basis: Basis, ridge: float) -> Tensor:
     lanes = to_lanes(descent)
     step = np.empty_like(lanes)
-    _step(lanes, to_lanes(curvature), *atoms.packed, ridge, step, torch.get_num_threads())
+    _step(lanes, to_lanes(curvature), *basis.packed, ridge, step, torch.get_num_threads())
     return from_lanes(step, descent.shape[-1])
 
 
 @njit(inline="always")
 def _add_up(work: Singles, sources: Ints, weights: Singles, slots: int, width: int) -> None:
-    """`work` holds `width` vectors for each shape. Fill in the later shapes from the slots."""
-    for shape in range(slots, len(sources)):
-        a, b, c = sources[shape, 0] * width, sources[shape, 1] * width, sources[shape, 2] * width
-        of_a, of_b, of_c = weights[shape, 0], weights[shape, 1], weights[shape, 2]
+    """`work` holds `width` vectors for each function. Fill in the later ones from the slots."""
+    for function in range(slots, len(sources)):
+        a, b, c = (
+            sources[function, 0] * width,
+            sources[function, 1] * width,
+            sources[function, 2] * width,
+        )
+        of_a, of_b, of_c = weights[function, 0], weights[function, 1], weights[function, 2]
         for each in range(width):
             total = load(work, a + each) * of_a + load(work, b + each) * of_b
-            store(work, shape * width + each, total + load(work, c + each) * of_c)
+            store(work, function * width + each, total + load(work, c + each) * of_c)
 
 
 @njit(inline="always")
 def _hand_down(work: Singles, sources: Ints, weights: Singles, slots: int, width: int) -> None:
     """The transpose of `_add_up`."""
-    for shape in range(len(sources) - 1, slots - 1, -1):
+    for function in range(len(sources) - 1, slots - 1, -1):
         for term in range(3):
-            source, weight = sources[shape, term] * width, weights[shape, term]
+            source, weight = sources[function, term] * width, weights[function, term]
             if weight != 0:
                 for each in range(width):
-                    add_to(work, source + each, load(work, shape * width + each) * weight)
+                    add_to(work, source + each, load(work, function * width + each) * weight)
 
 
 @njit(parallel=True, cache=True)
@@ -219,11 +223,11 @@ def _step(
                                 up_a * priors[first_b + b, 0],
                                 down_a * priors[first_b + b, 1],
                             )
-                            atom = b * BLOCK + a
-                            total = load(sums, 2 * atom)
-                            newton = total / (load(sums, 2 * atom + 1) + ridge)
+                            product = b * BLOCK + a
+                            total = load(sums, 2 * product)
+                            newton = total / (load(sums, 2 * product + 1) + ridge)
                             statistic = newton * (total * down + maximum(total, 0.0) * (up - down))
-                            store(moves, atom, newton * statistic * (statistic * statistic))
+                            store(moves, product, newton * statistic * (statistic * statistic))
                     _hand_down(moves, sources_b, weights_b, slots_b, BLOCK)
                     for a in range(count):
                         for slot in range(slots_b):

@@ -1,1 +1,1 @@
-"""From the user's table to features, a target and weights."""
+"""From the user's frame to features, a target and weights."""

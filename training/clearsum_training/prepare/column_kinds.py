@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clearsum.arrays import Floats
-from clearsum.data.cells import BOOLEANS, MISSING_NUMBER
-from clearsum.data.table import Table, is_number, is_text
+from clearsum.cells.frame import Frame, is_number, is_text
+from clearsum.cells.text import BOOLEANS, MISSING_NUMBER
 
 Kind = Literal["numbers", "levels", "dates", "other"]
 
@@ -30,8 +30,8 @@ _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|key|index|row|no|number)([^a-z]|$))|[a
 MOST_LEVELS_WITH_UNITS = 30
 
 
-def column_kind(table: Table, name: str) -> Kind:
-    column = table.column(name)
+def column_kind(frame: Frame, name: str) -> Kind:
+    column = frame.column(name)
     if is_number(column) or pa.types.is_boolean(column.type) or pa.types.is_null(column.type):
         return "numbers"
     if pa.types.is_temporal(column.type):
@@ -59,8 +59,8 @@ def column_kind(table: Table, name: str) -> Kind:
     return "levels"
 
 
-def holds_numbers(table: Table, name: str) -> bool:
-    return column_kind(table, name) == "numbers"
+def holds_numbers(frame: Frame, name: str) -> bool:
+    return column_kind(frame, name) == "numbers"
 
 
 def is_row_id(name: str, values: Floats) -> bool:

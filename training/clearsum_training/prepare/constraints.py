@@ -3,18 +3,17 @@
 from dataclasses import replace
 from math import prod
 
-from clearsum.additive import Component
+from clearsum.core.features import Feature, NumericFeature
+from clearsum.core.formula import Component
 from clearsum.errors import ClearsumError, quote
-from clearsum.features import Feature, NumericFeature
 from clearsum_training.options import Options
+from clearsum_training.recipe import SlotRecipe
 
-# Knots or levels along each axis of a joint lattice, by its number of features.
-JOINT_SLOTS = {3: 11, 4: 7}
 MOST_JOINT_CELLS = 20_000
 
 
 def check_constraints(options: Options, task: str) -> None:
-    """Column names in `options` must be spelled as in the table."""
+    """Column names in `options` must be spelled as in the frame."""
     monotone = [*options.increasing, *options.decreasing]
     if monotone and task == "multiclass":
         raise ClearsumError(
@@ -28,14 +27,14 @@ def check_constraints(options: Options, task: str) -> None:
             f"{quote(min(undirected))} has an order, but is neither increasing nor decreasing"
         )
     joined = [name for group in options.joint for name in group]
-    if any(len(group) not in JOINT_SLOTS for group in options.joint):
+    if any(len(group) not in (3, 4) for group in options.joint):
         raise ClearsumError("a joint lattice takes three or four features")
     if len(set(joined)) < len(joined):
         raise ClearsumError(f"{quote(max(joined, key=joined.count))} is in joint lattices twice")
 
 
 def join_features(
-    features: list[Feature], options: Options, notes: list[str]
+    features: list[Feature], options: Options, recipe: SlotRecipe, notes: list[str]
 ) -> tuple[list[Feature], list[Component]]:
     """Return the features, with fewer slots for those in joint lattices, and those components."""
     features = list(features)
@@ -46,7 +45,7 @@ def join_features(
             raise ClearsumError("\n".join([f"a joint lattice needs {quote(absent[0])}", *notes]))
         joint = tuple(sorted(places[name] for name in group))
         for place in joint:
-            features[place] = _thin(features[place], JOINT_SLOTS[len(joint)])
+            features[place] = _thin(features[place], recipe.joint_slots[len(joint) - 3])
         cells = prod(features[place].axis(len(joint)).size for place in joint)
         if cells > MOST_JOINT_CELLS:
             raise ClearsumError(

@@ -4,18 +4,26 @@ from collections import Counter
 
 import numpy as np
 
-from clearsum.data.cells import USUALLY_MISSING, NameMatcher, level_name, loose_name
-from clearsum.data.levels import distinct_cells, read_level
-from clearsum.data.numbers import read_numbers
-from clearsum.data.table import Table
+from clearsum.cells.frame import Frame
+from clearsum.cells.levels import distinct_cells, read_level
+from clearsum.cells.numbers import read_numbers
+from clearsum.cells.text import USUALLY_MISSING, NameMatcher, level_name, loose_name
+from clearsum.core.features import (
+    LARGEST_KNOT,
+    CategoricalFeature,
+    Direction,
+    Feature,
+    NumericFeature,
+)
 from clearsum.errors import ClearsumError, InputError, quote
-from clearsum.features import LARGEST_KNOT, CategoricalFeature, Direction, Feature, NumericFeature
 from clearsum_training.options import Options
 from clearsum_training.prepare.column_kinds import column_kind, is_row_id
 from clearsum_training.prepare.knots import choose_knots
+from clearsum_training.recipe import SlotRecipe
 
-MOST_LEVELS = 250
-MOST_PAIR_LEVELS = 32
+MOST_ORDERED_LEVELS = 32
+# With no more levels than this, a column is a category even if most of its cells differ.
+FEW_LEVELS = 16
 MOST_SPECIAL_CODES = 16
 
 
@@ -23,34 +31,38 @@ class LeftOut(Exception):
     """The column cannot be a feature. The message says why."""
 
 
-def build_feature(table: Table, name: str, options: Options, notes: list[str]) -> Feature:
-    """Column names in `options` must be spelled as in the table. Remarks are added to `notes`."""
+def build_feature(
+    frame: Frame, name: str, options: Options, recipe: SlotRecipe, notes: list[str]
+) -> Feature:
+    """Column names in `options` must be spelled as in the frame. Remarks are added to `notes`."""
     if len(options.special.get(name, ())) > MOST_SPECIAL_CODES:
         raise ClearsumError(f"{quote(name)} has over {MOST_SPECIAL_CODES} special codes")
     if name in options.order:
-        return _ordered(table, name, options, notes)
-    kind = column_kind(table, name)
+        return _ordered(frame, name, options, notes)
+    kind = column_kind(frame, name)
     if name in options.numeric or (kind == "numbers" and name not in options.categorical):
-        return _numeric(table, name, options, notes)
+        return _numeric(frame, name, options, recipe, notes)
     if name in options.categorical or kind == "levels":
         if _direction(name, options):
             raise ClearsumError(
                 f"{quote(name)} is a category, so it needs an order to be monotone in: pass "
                 f"--order {quote(name + '=LOWEST,...,HIGHEST')}"
             )
-        return _categorical(table, name, options, notes)
+        return _categorical(frame, name, options, recipe, notes)
     if kind == "dates":
         raise LeftOut("it holds dates; derive a number, such as an age in days")
-    raise LeftOut(f"it holds values of type {table.column(name).type}")
+    raise LeftOut(f"it holds values of type {frame.column(name).type}")
 
 
 def _direction(name: str, options: Options) -> Direction:
     return 1 if name in options.increasing else -1 if name in options.decreasing else 0
 
 
-def _numeric(table: Table, name: str, options: Options, notes: list[str]) -> NumericFeature:
+def _numeric(
+    frame: Frame, name: str, options: Options, recipe: SlotRecipe, notes: list[str]
+) -> NumericFeature:
     special = sorted({_special_number(name, text) for text in options.special.get(name, ())})
-    numbers = read_numbers(table, name, booleans=True, codes=special)
+    numbers = read_numbers(frame, name, booleans=True, codes=special)
     if numbers.problems:
         is_units_row = numbers.bad[0] and numbers.bad.sum() == 1
         raise InputError(
@@ -75,7 +87,7 @@ def _numeric(table: Table, name: str, options: Options, notes: list[str]) -> Num
     ordinary = present[~np.isin(present, special)]
     if len(ordinary) == 0:
         raise ClearsumError(f"{quote(name)} holds only special codes; pass --categorical instead")
-    knots, pair_knots = choose_knots(ordinary)
+    knots, pair_knots = choose_knots(ordinary, recipe)
     return NumericFeature(
         name=name,
         kind="boolean" if knots.tolist() == [0, 1] else "numeric",
@@ -96,8 +108,10 @@ def _special_number(name: str, text: str) -> float:
     raise ClearsumError(f"the special code {quote(text)} of {quote(name)} is not a number")
 
 
-def _categorical(table: Table, name: str, options: Options, notes: list[str]) -> CategoricalFeature:
-    counts, has_missing = _count_levels(table, name, options, notes)
+def _categorical(
+    frame: Frame, name: str, options: Options, recipe: SlotRecipe, notes: list[str]
+) -> CategoricalFeature:
+    counts, has_missing = _count_levels(frame, name, options, notes)
     if not counts:
         raise LeftOut("every value is missing")
     if len(counts) == 1 and not has_missing:
@@ -112,10 +126,10 @@ def _categorical(table: Table, name: str, options: Options, notes: list[str]) ->
     # Special codes come first, so that they keep a slot of their own in pairs too.
     ranked = sorted(counts, key=lambda level: (level not in special, -counts[level], level))
     common = [each for each in ranked if counts[each] >= options.min_level_rows or each in special]
-    mostly_distinct = len(counts) > counts.total() / 2 and len(counts) > MOST_PAIR_LEVELS / 2
+    mostly_distinct = len(counts) > counts.total() / 2 and len(counts) > FEW_LEVELS
     if mostly_distinct and name not in options.categorical:
         raise LeftOut("it looks like an id or free text (--categorical keeps it)")
-    levels = common[:MOST_LEVELS]
+    levels = common[: recipe.most_levels]
     if not levels and not has_missing:
         raise LeftOut(f"no level has {options.min_level_rows} rows (see min_level_rows)")
 
@@ -127,14 +141,14 @@ def _categorical(table: Table, name: str, options: Options, notes: list[str]) ->
         name=name,
         levels=tuple(levels),
         rare=tuple(sorted(ranked[len(levels) :])),
-        pair_levels=min(len(levels), MOST_PAIR_LEVELS),
+        pair_levels=min(len(levels), recipe.most_pair_levels),
         special=tuple(sorted(special)),
         missing_seen=has_missing,
     )
 
 
-def _ordered(table: Table, name: str, options: Options, notes: list[str]) -> CategoricalFeature:
-    counts, has_missing = _count_levels(table, name, options, notes)
+def _ordered(frame: Frame, name: str, options: Options, notes: list[str]) -> CategoricalFeature:
+    counts, has_missing = _count_levels(frame, name, options, notes)
     matcher = NameMatcher(list(counts))
 
     def as_in_the_data(text: str) -> str:
@@ -143,8 +157,10 @@ def _ordered(table: Table, name: str, options: Options, notes: list[str]) -> Cat
 
     special = tuple(map(as_in_the_data, options.special.get(name, ())))
     levels = (*map(as_in_the_data, options.order[name]), *special)
-    if not 2 <= len(options.order[name]) <= MOST_PAIR_LEVELS:
-        raise ClearsumError(f"the order of {quote(name)} must have 2 to {MOST_PAIR_LEVELS} levels")
+    if not 2 <= len(options.order[name]) <= MOST_ORDERED_LEVELS:
+        raise ClearsumError(
+            f"the order of {quote(name)} must have 2 to {MOST_ORDERED_LEVELS} levels"
+        )
     if len(set(levels)) < len(levels):
         raise ClearsumError(
             f"{quote(max(levels, key=levels.count))} is given twice for {quote(name)}"
@@ -166,10 +182,10 @@ def _ordered(table: Table, name: str, options: Options, notes: list[str]) -> Cat
 
 
 def _count_levels(
-    table: Table, name: str, options: Options, notes: list[str]
+    frame: Frame, name: str, options: Options, notes: list[str]
 ) -> tuple[Counter[str], bool]:
     """Return the rows of each level, and whether any value is missing."""
-    cells, places = distinct_cells(table, name)
+    cells, places = distinct_cells(frame, name)
     counts: Counter[str] = Counter()
     has_blanks = False
     for cell, rows in zip(cells, np.bincount(places).tolist(), strict=True):

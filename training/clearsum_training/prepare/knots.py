@@ -3,25 +3,21 @@
 import numpy as np
 
 from clearsum.arrays import Floats, Ints
-
-MOST_KNOTS = 257
-MOST_PAIR_KNOTS = 33
-FEWEST_KNOTS = 33
-ROWS_PER_KNOT = 8
-# A sample of this size places quantiles well enough.
-MOST_ROWS = 250_000
+from clearsum_training.recipe import SlotRecipe
 
 
-def choose_knots(values: Floats) -> tuple[Floats, Floats]:
+def choose_knots(values: Floats, recipe: SlotRecipe) -> tuple[Floats, Floats]:
     """Return the knots for the main effect, and the subset that pairs use. All are seen values."""
-    if len(values) > MOST_ROWS:
-        drawn = np.random.default_rng(0).integers(len(values), size=MOST_ROWS)
+    if len(values) > recipe.rows_for_knots:
+        drawn = np.random.default_rng(0).integers(len(values), size=recipe.rows_for_knots)
         values = np.append(values[drawn], [values.min(), values.max()])
     distinct, counts = np.unique(values, return_counts=True)
-    wanted = int(np.clip(len(values) // ROWS_PER_KNOT, FEWEST_KNOTS, MOST_KNOTS))
+    wanted = int(
+        np.clip(len(values) // recipe.rows_per_knot, recipe.fewest_knots, recipe.most_knots)
+    )
     fine = _spread_by_mass(counts.astype(float), wanted)
     mass = np.add.reduceat(counts, fine).astype(float)
-    coarse = fine[_spread_by_mass(mass, MOST_PAIR_KNOTS)]
+    coarse = fine[_spread_by_mass(mass, recipe.most_pair_knots)]
     return distinct[fine], distinct[coarse]
 
 

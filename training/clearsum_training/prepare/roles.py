@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import combinations, product
 from typing import Any
 
-from clearsum.data.table import Table
+from clearsum.cells.frame import Frame
 from clearsum.errors import ClearsumError, quote
 from clearsum_training.options import Options
 
@@ -20,18 +20,18 @@ def roles_of(options: Options) -> dict[str, str]:
     return dict.fromkeys(options.ignore, "ignore") | taken
 
 
-def resolve_names(table: Table, options: Options) -> Options:
-    """Return the options with column names spelled as in the table."""
+def resolve_names(frame: Frame, options: Options) -> Options:
+    """Return the options with column names spelled as in the frame."""
 
     def find(names: Iterable[str]) -> tuple[str, ...]:
-        return tuple(table.find(list(names)))
+        return tuple(frame.find(list(names)))
 
     update: dict[str, Any] = {option: find(getattr(options, option)) for option in LISTS}
     for option, by_column in (("special", options.special), ("order", options.order)):
         update[option] = dict(zip(find(by_column), by_column.values(), strict=True))
         if len(update[option]) < len(by_column):
             raise ClearsumError(f"the option {option} names one column twice")
-    update["ignore"] = tuple(table.find(options.ignore, unique=False))
+    update["ignore"] = tuple(frame.find(options.ignore, unique=False))
     named = {option: set(names) for option, names in update.items()}
     for option in LISTS_OF_LISTS:
         update[option] = tuple(map(find, getattr(options, option)))

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 
-from clearsum.additive import Component, is_allowed
-from clearsum.attribution import JOINER
+from clearsum.core.features import Feature
+from clearsum.core.formula import JOINER, Component, is_allowed
 from clearsum.errors import ClearsumError, quote
-from clearsum.features import Feature
-from clearsum_training.fit.structure import Structure
 from clearsum_training.options import Options
+from clearsum_training.specification import Structure
 
 
 def make_structure(
     options: Options, features: Sequence[Feature], joints: Sequence[Component], notes: list[str]
 ) -> Structure:
-    """Column names in `options` must be spelled as in the table."""
+    """Column names in `options` must be spelled as in the frame."""
     places = {feature.name: place for place, feature in enumerate(features)}
     joined = set().union(*joints)
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from clearsum.arrays import Floats
-from clearsum.data.cells import NameMatcher, loose_name
-from clearsum.data.levels import distinct_cells, read_level
-from clearsum.data.table import Table
+from clearsum.cells.frame import Frame
+from clearsum.cells.levels import distinct_cells, read_level
+from clearsum.cells.text import NameMatcher, loose_name
+from clearsum.core.tasks import Label, Task
 from clearsum.errors import ClearsumError, InputError, quote
-from clearsum.format.metadata import Label, Task
-from clearsum.outcomes import read_amounts
+from clearsum.review.outcomes import read_amounts
 from clearsum_training.prepare.column_kinds import holds_numbers
 
 MOST_CLASSES = 100
@@ -28,15 +28,15 @@ class Target:
 
 
 def read_target(
-    table: Table, name: str, task: Task | None, positive: str | None, allow_scarce: bool
+    frame: Frame, name: str, task: Task | None, positive: str | None, allow_scarce: bool
 ) -> Target:
-    task = task or _infer_task(table, name)
+    task = task or _infer_task(frame, name)
     if positive is not None and task != "binary":
         raise ClearsumError(f"--positive needs a binary task, and this one is {task}")
     if task not in ("binary", "multiclass"):
-        return Target(task, _read_amounts(table, name, task))
+        return Target(task, _read_amounts(frame, name, task))
 
-    labels, classes = _read_classes(table, name, allow_scarce)
+    labels, classes = _read_classes(frame, name, allow_scarce)
     if (len(labels) == 2) != (task == "binary"):
         shown = ", ".join(map(quote, labels[:5]))
         raise ClearsumError(
@@ -55,26 +55,26 @@ def read_target(
     return Target(task, classes, tuple(labels))
 
 
-def _infer_task(table: Table, name: str) -> Task:
-    cells, _ = distinct_cells(table, name)
+def _infer_task(frame: Frame, name: str) -> Task:
+    cells, _ = distinct_cells(frame, name)
     if len({loose_name(read_level(cell) or "") for cell in cells}) <= 2:
         return "binary"
-    if not holds_numbers(table, name):
+    if not holds_numbers(frame, name):
         return "multiclass"
-    numbers, counts = np.unique(_read_amounts(table, name), return_counts=True)
+    numbers, counts = np.unique(_read_amounts(frame, name), return_counts=True)
     are_codes = len(numbers) <= MOST_INFERRED_CLASSES and (numbers == numbers.round()).all()
     return "multiclass" if are_codes and counts.min() >= FEWEST_CLASS_ROWS else "regression"
 
 
-def _read_amounts(table: Table, name: str, task: Task = "regression") -> Floats:
-    amounts = read_amounts(table, name, task)
+def _read_amounts(frame: Frame, name: str, task: Task = "regression") -> Floats:
+    amounts = read_amounts(frame, name, task)
     if np.ptp(amounts) == 0:
         raise ClearsumError(f"the target {quote(name)} has one value only: {amounts[0]:g}")
     return amounts
 
 
-def _read_classes(table: Table, name: str, allow_scarce: bool) -> tuple[list[Label], Floats]:
-    cells, places = distinct_cells(table, name)
+def _read_classes(frame: Frame, name: str, allow_scarce: bool) -> tuple[list[Label], Floats]:
+    cells, places = distinct_cells(frame, name)
     levels = [read_level(cell) or "" for cell in cells]
     spellings: dict[str, Label] = {}
     for level, cell in zip(levels, cells, strict=True):
@@ -97,7 +97,7 @@ def _read_classes(table: Table, name: str, allow_scarce: bool) -> tuple[list[Lab
     classes = np.array([order.index(level) for level in levels])[places]
     if (scarce := np.bincount(classes)[classes] < FEWEST_CLASS_ROWS).any() and not allow_scarce:
         cause = f"is a class with fewer than {FEWEST_CLASS_ROWS} rows"
-        raise InputError(table.problems(scarce, name, lambda cell: f"{quote(cell)} {cause}"))
+        raise InputError(frame.problems(scarce, name, lambda cell: f"{quote(cell)} {cause}"))
     labels = [spellings[level] for level in order]
     # Whole numbers are the same labels in a CSV file as in a typed column.
     if all(isinstance(label, str) and _is_whole_number(label) for label in labels):

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from clearsum.arrays import Floats
-from clearsum.data.cells import loose_name
-from clearsum.data.levels import distinct_cells, read_level
-from clearsum.data.numbers import read_numbers
-from clearsum.data.table import Table
+from clearsum.cells.frame import Frame
+from clearsum.cells.levels import distinct_cells, read_level
+from clearsum.cells.numbers import read_numbers
+from clearsum.cells.text import loose_name
 from clearsum.errors import ClearsumError, InputError, quote
-from clearsum_training.fit.folds import Validation
 from clearsum_training.options import Options
 from clearsum_training.prepare.column_kinds import column_kind
+from clearsum_training.specification import Validation
 
 FEWEST_GROUPS = 16
 ISO = "ISO 8601"
@@ -30,28 +30,28 @@ DATE_LIKE_NUMBER = re.compile(rf"{_MONTH}\.{_YEAR}|{_YEAR}\.{_MONTH}|[0-9]{{1,4}
 CLOCK_FORMS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 
 
-def read_validation(table: Table, options: Options) -> Validation:
+def read_validation(frame: Frame, options: Options) -> Validation:
     if options.group is not None:
-        return Validation("group", _read_groups(table, options.group, options.bags))
+        return Validation("group", _read_groups(frame, options.group, options.bags))
     if options.time is not None:
-        times = _read_times(table, options.time)
+        times = _read_times(frame, options.time)
         if np.mean(times == times.max()) > 0.5:
             raise ClearsumError(f"most rows share the latest time in {quote(options.time)}")
         return Validation("time", times)
     return Validation()
 
 
-def _levels(table: Table, name: str) -> tuple[list[str], np.ndarray]:
-    cells, places = distinct_cells(table, name)
+def _levels(frame: Frame, name: str) -> tuple[list[str], np.ndarray]:
+    cells, places = distinct_cells(frame, name)
     levels = [read_level(cell) or "" for cell in cells]
     missing = np.array([not level for level in levels])[places]
-    if problems := table.problems(missing, name, lambda _: "is missing, and validation needs it"):
+    if problems := frame.problems(missing, name, lambda _: "is missing, and validation needs it"):
         raise InputError(problems)
     return levels, places
 
 
-def _read_groups(table: Table, name: str, bags: int) -> Floats:
-    levels, places = _levels(table, name)
+def _read_groups(frame: Frame, name: str, bags: int) -> Floats:
+    levels, places = _levels(frame, name)
     distinct, groups = np.unique([loose_name(level) for level in levels], return_inverse=True)
     if len(distinct) < (fewest := max(FEWEST_GROUPS, 2 * bags)):
         raise ClearsumError(
@@ -60,16 +60,16 @@ def _read_groups(table: Table, name: str, bags: int) -> Floats:
     return np.asarray(groups[places], np.float64)
 
 
-def _read_times(table: Table, name: str) -> Floats:
+def _read_times(frame: Frame, name: str) -> Floats:
     """Return numbers in the order of the times."""
-    column = table.column(name)
-    levels, places = _levels(table, name)
+    column = frame.column(name)
+    levels, places = _levels(frame, name)
     if pa.types.is_temporal(column.type):
         return np.asarray(column.to_numpy(zero_copy_only=False).astype("datetime64[us]"), float)
     are_dates = np.mean([bool(DATE_LIKE_NUMBER.fullmatch(level)) for level in levels]) > 0.5
-    if column_kind(table, name) == "numbers" and not are_dates:
-        numbers = read_numbers(table, name)
-        unread = table.problems(np.isnan(numbers.values), name, lambda _: "is not a time")
+    if column_kind(frame, name) == "numbers" and not are_dates:
+        numbers = read_numbers(frame, name)
+        unread = frame.problems(np.isnan(numbers.values), name, lambda _: "is not a time")
         if problems := numbers.problems or unread:
             raise InputError(problems)
         return numbers.values
@@ -83,7 +83,7 @@ def _read_times(table: Table, name: str) -> Floats:
     if not whole:
         unread_rows = np.isnan(min(readings, key=lambda each: np.isnan(each).sum()))[places]
         cause = "is not a date in the same form as the others; write dates as 2024-12-31"
-        raise InputError(table.problems(unread_rows, name, lambda cell: f"{quote(cell)} {cause}"))
+        raise InputError(frame.problems(unread_rows, name, lambda cell: f"{quote(cell)} {cause}"))
     if any((np.argsort(each) != np.argsort(whole[0])).any() for each in whole):
         raise ClearsumError(
             f"the dates in {quote(name)} could be read in more than one order; write them as "

@@ -1,0 +1,136 @@
+"""Score a file part by part. A local run and a cluster's workers share this."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pydantic_core import to_json
+
+from clearsum.arrays import Floats
+from clearsum.cells.frame import Frame
+from clearsum.errors import ClearsumError, InputError, quote
+from clearsum.files.parts import TYPED_CELLS, FileOptions, Part
+from clearsum.files.reading import read_parts
+from clearsum.model import Model
+
+REJECTS = pa.schema(
+    {
+        "file": pa.string(),
+        "row": pa.int64(),
+        "line": pa.int64(),
+        "cause": pa.string(),
+        "record": pa.string(),
+    }
+)
+
+
+@dataclass(frozen=True)
+class ScoreOptions:
+    """With `rejects`, a bad row is set aside and the job goes on."""
+
+    file: FileOptions = field(default_factory=FileOptions)
+    contributions: bool = False
+    reasons: bool = False
+    keep: tuple[str, ...] = ()
+    rejects: bool = False
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Every row of a part is in `results` or in `rejects`."""
+
+    source: Path
+    share_read: float
+    results: pa.Table
+    rejects: pa.Table
+    empty_lines: int
+
+
+def score_parts(
+    model: Model,
+    source: Path,
+    options: ScoreOptions,
+    threads: int = 1,
+    row_group: int | None = None,
+) -> Iterator[Scored]:
+    """Yield results in order, with only a few parts in memory at a time."""
+    metadata = model.metadata
+    most_rows = TYPED_CELLS // (len(metadata.components) * metadata.outputs) + 1
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[Scored]] = deque()
+        for whole in read_parts(source, options.file, row_group, options.rejects):
+            for part in _cut(whole, most_rows):
+                running.append(pool.submit(_score, model, source, part, options))
+                if len(running) > threads:
+                    yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+def _cut(part: Part, most_rows: int) -> Iterator[Part]:
+    yield replace(part, frame=part.frame.slice(0, most_rows))
+    for first in range(most_rows, len(part.frame), most_rows):
+        yield Part(part.frame.slice(first, most_rows), part.share_read)
+
+
+def _score(model: Model, source: Path, part: Part, options: ScoreOptions) -> Scored:
+    frame = part.frame
+    causes: dict[int, str] = {}
+    try:
+        kept_names = frame.find(options.keep)
+        if options.rejects:
+            values, causes = _encode_good_rows(model, frame)
+        else:
+            values = model.encode(frame)
+    except InputError as error:
+        raise ClearsumError(f"cannot score {source}: {error}") from None
+
+    rejects = [
+        {"row": each.row + 1, "line": each.line, "cause": each.cause, "record": each.text}
+        for each in part.malformed
+    ]
+    if causes:
+        is_bad = np.isin(frame.row_ids, list(causes))
+        rejects += _describe(frame.filter(is_bad), causes)
+        frame = frame.filter(~is_bad)
+    rejects = [{"file": str(source), **each} for each in rejects]
+
+    explanation = model.explain_encoded(values, by_column=True)
+    results = explanation.to_arrow(options.contributions, options.reasons)
+    for place, name in enumerate(kept_names):
+        results = results.add_column(place, name, frame.column(name))
+    name, uses = Counter(results.column_names).most_common(1)[0]
+    if uses > 1:
+        raise ClearsumError(f"two columns of the output would be named {quote(name)}")
+    in_order = pa.Table.from_pylist(rejects, REJECTS).sort_by("row")
+    return Scored(source, part.share_read, results, in_order, part.empty_lines)
+
+
+def _encode_good_rows(model: Model, frame: Frame) -> tuple[Floats, dict[int, str]]:
+    """Also return what is wrong with each other row."""
+    try:
+        return model.encode(replace(frame, most_problems=None)), {}
+    except InputError as error:
+        causes = defaultdict(list)
+        for problem in error.problems:
+            if problem.row is None:  # A bad column spoils every row.
+                raise
+            causes[problem.row].append(f"column {quote(problem.column)}: {problem.cause}")
+    good = frame.filter(~np.isin(frame.row_ids, list(causes)))
+    return model.encode(good), {row: "; ".join(each) for row, each in causes.items()}
+
+
+def _describe(frame: Frame, causes: dict[int, str]) -> Iterator[dict[str, object]]:
+    by_row = zip(*(column.to_pylist() for column in frame.columns), strict=True)
+    for place, (row, cells) in enumerate(zip(frame.row_ids.tolist(), by_row, strict=True)):
+        record = dict(zip(frame.names, cells, strict=True))
+        yield {
+            "row": row + 1,
+            "line": None if frame.lines is None else int(frame.lines[place]),
+            "cause": causes[row],
+            "record": to_json(record, inf_nan_mode="strings", bytes_mode="base64").decode(),
+        }

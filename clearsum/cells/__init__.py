@@ -1,0 +1,1 @@
+"""What users' values mean: frames of rows, and their cells as numbers or levels."""

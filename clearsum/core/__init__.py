@@ -1,0 +1,1 @@
+"""A model's arithmetic and policy: features, tables and centring. No files, and no runtime."""

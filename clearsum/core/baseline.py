@@ -1,0 +1,85 @@
+"""The training rows counted in bins, which later rows are compared with to measure drift."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from clearsum.arrays import Floats, Ints
+from clearsum.core.features import UNSEEN_CODE, Feature, NumericFeature
+
+QUANTILE_BINS = 10
+
+
+class Bins(BaseModel):
+    """Bins are: below each cut, above the last, each special code, and missing.
+
+    `counts` are training rows, without their weights, as live rows have none.
+    """
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    cuts: tuple[float, ...]
+    special: tuple[float, ...] = ()
+    counts: tuple[int, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.cuts) + len(self.special) + 2
+
+    def locate(self, values: Floats) -> Ints:
+        bins = np.searchsorted(self.cuts, values)
+        for place, code in enumerate(self.special, start=len(self.cuts) + 1):
+            bins[values == code] = place
+        bins[np.isnan(values)] = self.size - 1
+        return np.asarray(bins, np.int64)
+
+    def count(self, values: Floats) -> Ints:
+        return np.asarray(np.bincount(self.locate(values), minlength=self.size), np.int64)
+
+
+class Baseline(BaseModel):
+    """The training distribution of each feature, in order, and of each output's score."""
+
+    model_config = ConfigDict(frozen=True)
+
+    features: tuple[Bins, ...]
+    scores: tuple[Bins, ...]
+
+    @property
+    def series(self) -> tuple[Bins, ...]:
+        return self.features + self.scores
+
+    def no_counts(self) -> list[Ints]:
+        return [np.zeros(bins.size, np.int64) for bins in self.series]
+
+    def count(self, values: Floats, scores: Floats) -> list[Ints]:
+        """Return the rows in each bin, for each of `series`."""
+        columns = [*values.T[: len(self.features)], *scores.reshape(-1, len(self.scores)).T]
+        return [bins.count(column) for bins, column in zip(self.series, columns, strict=True)]
+
+
+def make_baseline(features: Sequence[Feature], values: Floats, scores: Floats) -> Baseline:
+    by_feature = [
+        _bins_of(column, special=feature.special)
+        if isinstance(feature, NumericFeature)
+        else _bins_of(column, first_cuts=(UNSEEN_CODE / 2,))
+        for feature, column in zip(features, values.T, strict=True)
+    ]
+    return Baseline(features=tuple(by_feature), scores=tuple(map(_bins_of, scores.T)))
+
+
+def _bins_of(
+    values: Floats, special: tuple[float, ...] = (), first_cuts: tuple[float, ...] = ()
+) -> Bins:
+    """Cut near the deciles. Cuts lie between values, so that rounding moves no row across one."""
+    ordinary = values[~np.isnan(values) & ~np.isin(values, special)]
+    distinct, counts = np.unique(ordinary, return_counts=True)
+    is_gap = np.diff(distinct) > 1e-13 * np.abs(distinct[1:])
+    cuts = (distinct[:-1] / 2 + distinct[1:] / 2)[is_gap]
+    if len(cuts) >= QUANTILE_BINS:
+        shares_below = (counts.cumsum()[:-1] / len(ordinary))[is_gap]
+        deciles = np.arange(1, QUANTILE_BINS) / QUANTILE_BINS
+        cuts = cuts[np.unique(np.abs(shares_below - deciles[:, None]).argmin(axis=1))]
+    bins = Bins(cuts=(*first_cuts, *cuts.tolist()), special=special)
+    return bins.model_copy(update={"counts": tuple(bins.count(values).tolist())})

@@ -1,1 +1,0 @@
-"""Tables of users' data, and what their cells mean."""

@@ -1,0 +1,1 @@
+"""Charts and HTML of one model or prediction, for notebooks, the report and the service."""

@@ -1,0 +1,30 @@
+"""What a model and an explanation show in a notebook."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+from clearsum.display.rendering import make_environment
+from clearsum.display.summary import model_facts
+from clearsum.display.waterfall import draw_waterfall
+from clearsum.format.metadata import Metadata
+from clearsum.format.model_file import ModelFile
+
+COMPONENTS_SHOWN, ROWS_SHOWN = 6, 3
+
+
+def show_model(file: ModelFile, name: str) -> str:
+    template = make_environment().get_template("notebook_model.html")
+    return template.render(model_facts(file, name, COMPONENTS_SHOWN))
+
+
+def show_predictions(metadata: Metadata, rows: Iterable[dict[str, Any]], count: int) -> str:
+    """Draw the first few of `count` rows."""
+    shown = []
+    for row in islice(rows, ROWS_SHOWN):
+        waterfall = draw_waterfall(
+            metadata, row["values"], row["intercept"], row["offset"], row["contributions"]
+        )
+        shown.append(row | {"labels": metadata.labels, "waterfall": waterfall})
+    template = make_environment().get_template("notebook_explanation.html")
+    return template.render(rows=shown, count=count)

@@ -1,0 +1,28 @@
+"""The words for a model's metrics, for the command line and the pages alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+TITLES = {
+    "auc": "AUC",
+    "log_loss": "log loss",
+    "rmse": "RMSE",
+    "r2": "R²",
+    "deviance": "mean deviance",
+    "actual_over_expected": "actual over expected",
+    "pinball": "pinball loss",
+    "coverage": "share at or below the prediction",
+}
+
+HELD_OUT_ROWS = {
+    "random": "{held_out_rows:,} of {rows:,} rows, which selection never saw",
+    "group": "{held_out_rows:,} of {rows:,} rows, in whole groups that selection never saw",
+    "time": "the latest {held_out_rows:,} of {rows:,} rows, which selection never saw",
+    "file": "the {held_out_rows:,} rows of the validation data",
+}
+
+
+def describe_held_out(training: Mapping[str, Any]) -> str:
+    """`training` is that part of `Model.describe`."""
+    figures = ", ".join(f"{TITLES[key]} {value:.5g}" for key, value in training["held_out"].items())
+    return f"{figures} (on {HELD_OUT_ROWS[training['validation']].format(**training)})"

@@ -1,0 +1,147 @@
+"""Work out from a file's first rows where its header is and how it spells numbers."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+
+from clearsum.cells.frame import DecimalMark, NumberStyle
+from clearsum.cells.numbers import AMBIGUOUS, plain_pattern
+from clearsum.errors import ClearsumError, quote
+
+SEPARATORS = "\t;|,"
+ROWS_EXAMINED = 2000
+MOST_TITLE_ROWS = 30
+
+_NUMBER = re.compile(plain_pattern(".,"))
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a file's first rows say about the rest. An unnamed column has an empty name."""
+
+    separator: str
+    lines_before_data: int
+    names: list[str]
+    style: NumberStyle
+
+
+@dataclass(frozen=True)
+class Row:
+    last_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+
+def detect_header(head: str, is_whole_file: bool) -> Header:
+    if "\0" in head:
+        raise ClearsumError("it is not UTF-8 text; if it is UTF-16, pass --encoding utf-16")
+    readings = {separator: _split(head, separator, is_whole_file) for separator in SEPARATORS}
+    separator = max(SEPARATORS, key=lambda each: _regularity(readings[each]))
+    header_row, names, body = _read_names(readings[separator])
+    return Header(separator, header_row.last_line, names, _number_style(body, names, separator))
+
+
+def sheet_header(rows: list[Row], style: NumberStyle) -> Header:
+    header_row, names, _ = _read_names(rows)
+    return Header("\t", header_row.last_line, names, style)
+
+
+def _read_names(rows: list[Row]) -> tuple[Row, list[str], list[Row]]:
+    """Return the header, its names, and the rows below it."""
+    if not rows:
+        raise ClearsumError("it is empty")
+
+    place = _find_header(rows)
+    header_row, body = rows[place], rows[place + 1 :]
+    numbers = [cell for cell in header_row.filled if _NUMBER.match(cell)]
+    if numbers and _resembles(header_row, body):
+        raise ClearsumError(
+            f"its first row holds values such as {quote(numbers[0])}; it needs a header that "
+            "names the columns"
+        )
+    names = header_row.cells
+    while not names[-1]:  # A trailing separator.
+        names = names[:-1]
+    return header_row, names, body
+
+
+def _split(head: str, separator: str, is_whole_file: bool) -> list[Row]:
+    reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=True)
+    rows = []
+    try:
+        for cells in islice(reader, ROWS_EXAMINED):
+            rows.append(Row(reader.line_num, [cell.strip() for cell in cells]))
+    except csv.Error:
+        pass  # With the wrong separator, a quote can open a cell that never ends.
+    complete = rows if is_whole_file or len(rows) == 1 else rows[:-1]
+    return [row for row in complete if row.filled]
+
+
+def _usual_width(rows: list[Row]) -> int:
+    counts = Counter(len(row.cells) for row in rows)
+    return max(counts, key=lambda width: (counts[width], width))
+
+
+def _regularity(rows: list[Row]) -> tuple[float, int, int]:
+    """Rate a separator by how many rows it cuts into the usual number of fields, if over one."""
+    if not rows or (width := _usual_width(rows)) == 1:
+        return 0, 0, 0
+    header_row, *body = rows[_find_header(rows) :]
+    if (
+        len(header_row.cells) < width - 1
+        or sum(map(bool, map(_NUMBER.match, header_row.cells))) > width / 2
+    ):
+        return 0.1, 0, width  # Only the data is cut, as by decimal commas.
+    share = sum(len(row.cells) == width for row in rows) / len(rows)
+    # A mark within the data can be as regular, but it loses a row, which it takes for the header.
+    return round(share, 1), sum(1 if len(row.cells) == width else -1 for row in body), width
+
+
+def _find_header(rows: list[Row]) -> int:
+    """Skip titles and notes: rows that fill few of the columns that the data uses."""
+    width = _usual_width(rows)
+    used = len({place for row in rows for place, cell in enumerate(row.cells[:width]) if cell})
+    for place, row in enumerate(rows[:MOST_TITLE_ROWS]):
+        if len(row.filled) > used / 2 and len(row.cells) >= width - 1:
+            return place
+    return 0
+
+
+def _resembles(header_row: Row, body: list[Row]) -> bool:
+    """Say whether the header looks like one more row of data. Names may be 0, 1, 2 or years."""
+    numeric = [place for place, cell in enumerate(header_row.cells) if _NUMBER.match(cell)]
+    numbers = [float(header_row.cells[place].replace(",", ".")) for place in numeric]
+    if len(numbers) > 1 and numbers == [numbers[0] + step for step in range(len(numbers))]:
+        return False
+    below = body[0].cells if body else header_row.cells
+    numeric_below = [place for place, cell in enumerate(below) if _NUMBER.match(cell)]
+    return set(numeric_below) <= set(numeric)
+
+
+def _number_style(body: list[Row], names: list[str], separator: str) -> NumberStyle:
+    """Take the decimal mark from cells such as 12,5 or 0.25, which can be read in only one way."""
+    showing: dict[str, set[str]] = {".": set(), ",": set()}
+    marks: Counter[str] = Counter()
+    for name, column in zip(
+        names, zip_longest(*(row.cells for row in body), fillvalue=""), strict=False
+    ):
+        numbers = [cell for cell in column if _NUMBER.match(cell)]
+        if 2 * len(numbers) > sum(map(bool, column)):
+            clear = [cell for cell in numbers if not re.match(AMBIGUOUS, cell)]
+            for mark in showing:
+                if count := sum(mark in cell for cell in clear):
+                    marks[mark] += count
+                    showing[mark].add(name)
+    decimal: DecimalMark = "," if marks[","] > marks["."] else "."
+    # Where the mark is not the usual one for the separator, the evidence could be a version number
+    # or a list. Then each column has to show the mark itself.
+    is_usual = (decimal == ",") == (separator == ";")
+    has_grounds = marks[decimal] > 0 or separator == "," or len(names) == 1
+    doubtful = set() if is_usual and has_grounds else set(names) - showing[decimal]
+    return NumberStyle(decimal, doubtful=frozenset(doubtful))

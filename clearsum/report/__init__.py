@@ -1,0 +1,1 @@
+"""The report for a validator: one HTML file that fetches nothing."""

@@ -1,0 +1,1 @@
+"""How well a model does on rows: outcomes, metrics and drift."""

@@ -1,0 +1,113 @@
+"""Read what happened to each row: for training, and to judge a model on other rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress
+
+import numpy as np
+
+from clearsum.arrays import Bools, Floats
+from clearsum.cells.frame import Frame
+from clearsum.cells.levels import distinct_cells, read_level
+from clearsum.cells.numbers import read_numbers
+from clearsum.cells.text import USUALLY_MISSING, NameMatcher
+from clearsum.core.tasks import LINKS, Label, Task
+from clearsum.errors import InputError, quote
+from clearsum.scoring.offset import Offset
+
+LARGEST_TARGET = 1e100
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`offsets` are on the score's scale, and 0 for a model that has none."""
+
+    frame: Frame
+    weights: Floats
+    offsets: Floats
+
+
+def usable_rows(
+    frame: Frame, target: str, weight: str | None, offset: Offset | None, notes: list[str]
+) -> Rows:
+    """What is dropped is counted in `notes`."""
+    (target,) = frame.find([target])
+    gone, markers = _missing_targets(frame, target)
+    hint = f" ({', '.join(map(quote, markers))} counts as none)" if markers else ""
+    frame = _drop(frame, gone, f"have no target{hint}", notes)
+    weights = np.ones(len(frame)) if weight is None else _read_weights(frame, weight)
+    frame, weights = _drop(frame, weights == 0, "have a weight of 0", notes), weights[weights > 0]
+    if offset is None:
+        return Rows(frame, weights, np.zeros(len(frame)))
+    (name,) = frame.find([offset.name])
+    numbers = read_numbers(frame, name)
+    invalid = frame.problems(~offset.is_valid(numbers.values), name, offset.why_invalid)
+    if problems := numbers.problems or invalid:
+        raise InputError(problems)
+    return Rows(frame, weights, offset.on_score_scale(numbers.values))
+
+
+def read_outcomes(frame: Frame, target: str, task: Task, labels: Sequence[Label]) -> Floats:
+    """Return the target's amounts, or its places among `labels`."""
+    (name,) = frame.find([target])
+    if not labels:
+        return read_amounts(frame, name, task)
+    spellings = [read_level(label) or "" for label in labels]
+    matcher = NameMatcher(spellings)
+    cells, places = distinct_cells(frame, name)
+    found = [matcher.candidates(read_level(cell) or "") for cell in cells]
+    classes = np.array([spellings.index(each[0]) if each else np.nan for each in found])[places]
+    cause = "is not one of the model's classes"
+    if problems := frame.problems(np.isnan(classes), name, lambda cell: f"{quote(cell)} {cause}"):
+        raise InputError(problems)
+    return np.asarray(classes, np.float64)
+
+
+def read_amounts(frame: Frame, name: str, task: Task) -> Floats:
+    numbers = read_numbers(frame, name, booleans=True)
+    amounts = numbers.values
+    checks = [
+        (np.isnan(amounts), "is not a number"),
+        (np.abs(amounts) > LARGEST_TARGET, f"is beyond ±{LARGEST_TARGET:g}"),
+        ((amounts < 0) & (LINKS[task] == "log"), f"is negative, which {task} does not allow"),
+        ((amounts == 0) & (task == "gamma"), "is not above 0, as gamma needs; tweedie allows 0"),
+    ]
+    if numbers.problems:
+        raise InputError(numbers.problems, "If the target holds classes, pass --task multiclass.")
+    for bad, cause in checks:
+        if bad.any():
+            raise InputError(frame.problems(bad, name, partial(_because, cause)))
+    return amounts
+
+
+def _because(cause: str, cell: object) -> str:
+    return f"{quote(cell)} {cause}"
+
+
+def _missing_targets(frame: Frame, name: str) -> tuple[Bools, list[str]]:
+    """Also return the markers that the user may have meant as a class."""
+    cells, places = distinct_cells(frame, name)
+    levels = [read_level(cell) for cell in cells]
+    gone = [level is None or level.casefold() in USUALLY_MISSING for level in levels]
+    return np.array(gone, bool)[places], list(filter(None, compress(levels, gone)))
+
+
+def _drop(frame: Frame, rows: Bools, reason: str, notes: list[str]) -> Frame:
+    if not rows.any():
+        return frame
+    shown = ", ".join(str(row + 1) for row in frame.row_ids[rows][:5])
+    more = ", ..." if rows.sum() > 5 else ""
+    notes.append(f"dropped {rows.sum()} of {len(rows)} rows, which {reason}: row {shown}{more}")
+    return frame.filter(~rows)
+
+
+def _read_weights(frame: Frame, weight: str) -> Floats:
+    (name,) = frame.find([weight])
+    numbers = read_numbers(frame, name)
+    problems = numbers.problems or frame.problems(
+        ~(numbers.values >= 0), name, lambda cell: f"a weight must be 0 or more, not {quote(cell)}"
+    )
+    if problems:
+        raise InputError(problems)
+    return numbers.values

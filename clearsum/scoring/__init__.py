@@ -1,0 +1,1 @@
+"""From users' rows to scores, attributions and reasons."""

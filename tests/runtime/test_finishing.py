@@ -1,0 +1,91 @@
+"""The one path from tables to a model file, and the frozen builder of each format version."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clearsum.format import model_file
+from clearsum.format.finishing import BrokenPromiseError
+from clearsum.format.model_file import GRAPH_BUILDERS, read_model_file
+from clearsum.format.probes import probe_rows
+from clearsum.format.proof import prove
+from support import ROOT, finished, random_formula
+
+
+@given(st.integers(0, 2**32))
+def test_finishing_centres_the_tables_and_changes_no_score(seed):
+    draft = random_formula(np.random.default_rng(seed))
+    file, rows = finished(draft), probe_rows(draft.features)
+    np.testing.assert_allclose(file.formula.scores(rows), draft.scores(rows), atol=1e-9)
+    for feature, table in zip(file.formula.features, file.formula.tables, strict=False):
+        assert np.array(file.metadata.shares[feature.name]) @ table == pytest.approx(0, abs=1e-12)
+
+
+def test_finishing_drops_unused_features_and_describes_the_tables_that_it_is_given():
+    whole = random_formula(np.random.default_rng(0), pairs=0)
+    draft = replace(whole, components=((1,), (3,)), tables=whole.tables[1::2])
+    doubled = replace(draft, tables=(draft.tables[0], 2 * draft.tables[1]))
+    first, second = (finished(each, whole).metadata for each in (draft, doubled))
+    assert [feature.name for feature in first.features] == ["x1", "x3"]
+    importances = [[each.importance for each in own.components] for own in (first, second)]
+    assert np.divide(importances[1], importances[0]) == pytest.approx([1, 2])
+    assert first.baseline.scores != second.baseline.scores
+
+
+def test_a_graph_that_differs_from_the_tables_never_becomes_a_file(monkeypatch):
+    build = GRAPH_BUILDERS[1]
+
+    def build_wrongly(formula, *rest):
+        wrong = [table.copy() for table in formula.tables]
+        wrong[1][-1] += 1e-9  # The slot for missing values.
+        return build(replace(formula, tables=wrong), *rest)
+
+    monkeypatch.setitem(GRAPH_BUILDERS, 1, build_wrongly)
+    with pytest.raises(BrokenPromiseError, match="in 'x1'"):
+        finished(random_formula(np.random.default_rng(0)))
+
+
+def test_a_new_format_version_leaves_stored_models_provable(monkeypatch):
+    def build_version_2(*arguments):
+        graph = GRAPH_BUILDERS[1](*arguments)
+        graph.name = "another graph"
+        return graph
+
+    monkeypatch.setitem(GRAPH_BUILDERS, 2, build_version_2)
+    monkeypatch.setattr(model_file, "FORMAT_VERSION", 2)
+    new = finished(random_formula(np.random.default_rng(0)))
+    stored = read_model_file(ROOT / "tests/fixtures/format-1/binary.onnx")
+    assert (new.format_version, stored.format_version) == (2, 1)
+    assert not any(check.failure for check in prove(stored))
+    # Each version is held to its own graph.
+    assert any(check.failure for check in prove(replace(stored, format_version=2)))
+
+
+def test_a_model_is_finished_and_written_without_torch(tmp_path):
+    script = """
+import sys
+sys.modules["torch"] = sys.modules["numba"] = None
+from dataclasses import fields, replace
+from pathlib import Path
+import numpy as np
+from clearsum.format.finishing import Declaration, Population, finish
+from clearsum.format.model_file import read_model_file, write_model_file
+from clearsum.format.probes import probe_rows
+
+old = read_model_file(Path(sys.argv[1]))
+rows = probe_rows(old.formula.features)
+shares = [np.array(each) for each in old.metadata.shares.values()]
+population = Population(shares, rows, np.ones(len(rows)), np.zeros(len(rows)))
+declared = {each.name: getattr(old.metadata, each.name) for each in fields(Declaration)}
+draft = replace(old.formula, tables=tuple(table + 1 for table in old.formula.tables))
+write_model_file(finish(draft, population, Declaration(**declared)), Path(sys.argv[2]))
+"""
+    paths = ROOT / "tests/fixtures/format-1/binary.onnx", tmp_path / "new.onnx"
+    subprocess.run([sys.executable, "-c", script, *paths], check=True)
+    old, new = (read_model_file(path).formula for path in paths)
+    assert new.intercept == pytest.approx(old.intercept + len(old.tables))

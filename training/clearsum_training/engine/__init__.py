@@ -1,0 +1,1 @@
+"""What every stage of a fit runs on: bags, batches, the optimiser and the device."""

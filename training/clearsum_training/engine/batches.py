@@ -1,0 +1,60 @@
+"""Feed rows to a step, and monitor the out-of-bag loss."""
+
+from dataclasses import replace
+from itertools import cycle
+
+import torch
+from torch import Tensor
+
+from clearsum_training.engine.sample import Sample
+from clearsum_training.kernels.table_index import TableIndex
+from clearsum_training.kernels.table_read import read_tables
+
+
+class Batches:
+    """Cycles through equal parts of a sample. A captured step finds each in the same tensors."""
+
+    def __init__(self, sample: Sample, index: TableIndex, most_rows: int) -> None:
+        self._sample = sample
+        parts = -(-len(sample) // most_rows)
+        self.size = -(-len(sample) // parts)
+        self.is_whole = parts == 1
+        self._firsts = cycle(
+            min(part * self.size, len(sample) - self.size) for part in range(parts)
+        )
+        self._target = sample.target[: self.size].clone()
+        self.weights = sample.training[: self.size, None].clone()
+        self.use(index)
+
+    def use(self, index: TableIndex) -> None:
+        """Go on with another index of the same rows."""
+        self._positions = index.positions
+        self.index = replace(
+            index,
+            positions=index.positions[:, : self.size].clone(memory_format=torch.contiguous_format),
+        )
+
+    def advance(self) -> None:
+        if not self.is_whole:
+            rows = slice(first := next(self._firsts), first + self.size)
+            self.index.positions.copy_(self._positions[:, rows])
+            self._target.copy_(self._sample.target[rows])
+            self.weights.copy_(self._sample.training[rows, None])
+
+    def derivatives(self, scores: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the weighted gradient and curvature of each row's loss."""
+        gradient, curvature = self._sample.loss.derivatives(scores, self._target)
+        return gradient * self.weights, curvature * self.weights
+
+    def objective(self, scores: Tensor) -> Tensor:
+        """Return a number whose gradient is that of the bags' mean training losses, summed."""
+        gradient, _ = self._sample.loss.derivatives(scores.detach(), self._target)
+        return (scores * (gradient * (self.weights / self.weights.sum(0).clamp(min=1e-12)))).sum()
+
+
+@torch.no_grad()
+def monitored_loss(
+    tables: Tensor, intercept: Tensor, index: TableIndex, sample: Sample, rows: int
+) -> float:
+    """Return the out-of-bag loss on the first `rows`, which are a random sample."""
+    return sample.out_of_bag_loss(read_tables(tables, index.rows(slice(rows))) + intercept)

@@ -1,0 +1,130 @@
+"""GRAND-SLAMIN's model: components times gates, trained end to end, shrinking as gates close."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from clearsum.core.features import Feature, NumericFeature
+from clearsum.core.formula import Component
+from clearsum_training.engine.bagged_fit import BaggedFit
+from clearsum_training.engine.batches import Batches, monitored_loss
+from clearsum_training.engine.capture import CapturedStep
+from clearsum_training.engine.layout import Layout
+from clearsum_training.engine.optimiser import ComponentParameter, descend
+from clearsum_training.engine.sample import Sample
+from clearsum_training.kernels.table_read import add_into_tables, read_tables
+from clearsum_training.selection.gates import Gates
+from clearsum_training.shapes.shapes import Shapes
+from clearsum_training.specification import FitContext
+
+
+class GatedFit:
+    """Main effects and joint lattices start from `mains`, and pairs from zero.
+
+    `screened` is [pairs, bags]. `unit` is the mean loss that one unit of log-likelihood is worth.
+    """
+
+    def __init__(
+        self,
+        mains: BaggedFit,
+        pairs: list[Component],
+        screened: Tensor,
+        required: frozenset[Component],
+        sample: Sample,
+        context: FitContext,
+    ) -> None:
+        self._sample = sample
+        self._recipe, self._engine = context.recipe.gates, context.recipe.engine
+        self.device = sample.device
+        self._entropy_weight = context.options.entropy_penalty
+        components = [*mains.layout.components, *pairs]
+        self.layout = Layout([self._coarsen(each) for each in mains.layout.features], components)
+        self._index = self.layout.index(sample.positions)
+        self._owners = self.layout.owners(sample.device)
+        opened = torch.nn.functional.pad(screened, (0, 0, len(components) - len(pairs), 0), value=1)
+        self.gates = Gates(components, opened, context, required)
+        self.shapes = Shapes(self.layout, sample, context)
+        rows_in_a_bag = sample.training.sum(0)
+        dispersion = sample.loss.dispersion(sample.out_of_bag_loss(mains.scores))
+        self.unit = dispersion / float(rows_in_a_bag.mean())
+
+        # The start is centred, so that closing a gate does not shift every score.
+        _, curvature = sample.derivatives(mains.scores)
+        self._mass = add_into_tables(
+            curvature * (sample.training / rows_in_a_bag)[:, None], self._index
+        )
+        start = torch.zeros_like(self._mass)
+        start[: mains.layout.cells] = mains.tables
+        start[torch.from_numpy(self.layout.is_monotone()).to(sample.device)[self._owners]] *= (
+            self._recipe.monotone_start
+        )
+        means = self._by_component(self._mass * start) / (self._by_component(self._mass) + 1e-20)
+        self._start = start - means[self._owners]
+        intercept = (mains.intercept + means.sum(0))[None]
+        self._intercept = ComponentParameter(
+            intercept, self._owners[:1], self._recipe.intercept_rate, self._engine
+        )
+        self._penalty = start.new_zeros(())
+        self._batches = Batches(sample, self._index, self._engine.batch_rows.on(self.device.type))
+        self._prepare_steps()
+
+    def step(self, penalty: float | None) -> None:
+        """Take one step at λ = `penalty`. With None, the gates stay as they are."""
+        self._batches.advance()
+        self._penalty.fill_(penalty or 0.0)
+        (self._step_of_shapes if penalty is None else self._step_of_all)()
+
+    def factors(self) -> Tensor:
+        """Return [components, bags]: what the gates multiply each component by."""
+        return self.gates.values()[1].detach()
+
+    @torch.no_grad()
+    def out_of_bag_loss(self) -> float:
+        tables = self._gated(self.shapes.tables() + self._start, self.factors())
+        return monitored_loss(
+            tables, self._intercept.value, self._index, self._sample, self._engine.monitored_rows
+        )
+
+    def keep(self, kept: Tensor) -> None:
+        """Sparse backpropagation: the other components leave, with their optimiser state."""
+        cells = kept[self._owners]
+        self._start, self._mass = self._start[cells], self._mass[cells]
+        self.layout, self._index = self.layout.keep(kept.cpu().numpy(), self._index)
+        self._owners = self.layout.owners(kept.device)
+        self.shapes.keep(kept)
+        self.gates.keep(kept, self.layout.components)
+        self._batches.use(self._index)
+        self._prepare_steps()
+
+    def _prepare_steps(self) -> None:
+        others = [*self.shapes.parameters, self._intercept]
+        self._step_of_shapes = CapturedStep(partial(self._descend, others), self.device)
+        self._step_of_all = CapturedStep(
+            partial(self._descend, [*others, self.gates.parameter]), self.device
+        )
+
+    def _descend(self, parameters: list[ComponentParameter]) -> None:
+        own, factors = self.gates.values()
+        learned = self.shapes.tables()
+        scores = read_tables(self._gated(learned + self._start, factors), self._batches.index)
+        objective = (
+            self._batches.objective(scores + self._intercept.value)
+            + self.gates.penalty(own, self._penalty, self._entropy_weight)
+            + self._recipe.leaf_decay * self.unit * self.shapes.squared_leaves()
+            + self._recipe.output_decay / 2 * (self._mass * learned * learned).sum()
+        )
+        descend(objective, parameters)
+        self.gates.settle()
+
+    def _coarsen(self, feature: Feature) -> Feature:
+        if isinstance(feature, NumericFeature):
+            return feature.with_pair_knots(self._recipe.pair_knots)
+        return feature
+
+    def _gated(self, tables: Tensor, factors: Tensor) -> Tensor:
+        return tables * factors.index_select(0, self._owners)[:, None]
+
+    def _by_component(self, cells: Tensor) -> Tensor:
+        totals = cells.new_zeros(len(self.layout.components), *cells.shape[1:])
+        return totals.index_add_(0, self._owners, cells)

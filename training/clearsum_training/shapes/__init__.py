@@ -1,0 +1,1 @@
+"""The papers' smooth components: soft trees, and hierarchical lattices where monotone."""
