@@ -10,7 +10,9 @@ from typing import Any
 
 from clearsum.errors import ClearsumError, quote, suggest
 from clearsum.version import VERSION
-from clearsum_cli import audit, demo, drift, inspect, report, score, serve, tables, train, verify
+from clearsum_cli.commands.checking import audit, drift, inspect, report, verify
+from clearsum_cli.commands.making import demo, train
+from clearsum_cli.commands.using import score, serve, tables
 
 BAD_INPUT = 2
 INTERRUPTED = 130

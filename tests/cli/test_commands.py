@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 import clearsum
-from clearsum_cli import arguments, train
+from clearsum_cli import arguments
+from clearsum_cli.commands.making import train
 
 
 @pytest.fixture

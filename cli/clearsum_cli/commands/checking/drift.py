@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from clearsum_cli.arguments import add_file_options, file_options
-from clearsum_cli.summary import count, printable
+from clearsum_cli.printing.summary import count, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -118,8 +118,8 @@ def train_file(data: Path, out: Path, values: dict[str, Any], dry_run: bool = Fa
     from clearsum.files.writing import check_destination
     from clearsum.format.model_file import write_model_file
     from clearsum.model import load
-    from clearsum_cli.columns import describe_columns
-    from clearsum_cli.summary import count, describe_task, summarise
+    from clearsum_cli.printing.columns import describe_columns
+    from clearsum_cli.printing.summary import count, describe_task, summarise
     from clearsum_training.options import make_options
     from clearsum_training.prepare.dataset import prepare
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from clearsum.errors import ClearsumError
 from clearsum_cli.arguments import require_extras
-from clearsum_cli.train import train_file
+from clearsum_cli.commands.making.train import train_file
 
 START_UP_SECONDS = 120
 

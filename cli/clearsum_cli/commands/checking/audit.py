@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from clearsum.errors import ClearsumError
 from clearsum_cli.arguments import CHECK_FAILED, add_audit_option, positive_integer, require_extras
-from clearsum_cli.summary import count
+from clearsum_cli.printing.summary import count
 
 if TYPE_CHECKING:
     from clearsum_service.audit.reader import Selection

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from clearsum.core.features import Feature, NumericFeature
-from clearsum_cli.summary import count, printable
+from clearsum_cli.printing.summary import count, printable
 
 if TYPE_CHECKING:
     from clearsum_training.prepare.dataset import Dataset

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from clearsum.errors import ClearsumError
 from clearsum_cli.arguments import add_file_options, file_options, positive_integer, require_extras
-from clearsum_cli.summary import count
+from clearsum_cli.printing.summary import count
 
 if TYPE_CHECKING:
     from clearsum.batch.receipt import Counts

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from clearsum_cli.summary import summarise
+from clearsum_cli.printing.summary import summarise
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,0 +1,1 @@
+"""Subcommands that examine a model or its logged decisions."""

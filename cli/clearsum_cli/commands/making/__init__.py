@@ -1,0 +1,1 @@
+"""Subcommands that write a model file."""

@@ -1,0 +1,1 @@
+"""Subcommands that put a model to work, here or in another system."""
