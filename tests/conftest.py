@@ -1,4 +1,6 @@
 import os
+import shutil
+from pathlib import Path
 
 # Before anything imports the dependencies that would report their use.
 os.environ.update(BENTOML_DO_NOT_TRACK="True", ORT_DISABLE_TELEMETRY="1")
@@ -10,7 +12,8 @@ import torch
 from hypothesis import settings
 
 from clearsum_cli.main import main
-from support import CLAIMS_OPTIONS, TASK_OPTIONS, claims_frame, mixed_frame, train_to
+from example_models.renew import STORED, training_frame
+from support import TASK_OPTIONS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -25,24 +28,22 @@ def device(request):
 
 @pytest.fixture(scope="session")
 def frame():
-    return mixed_frame(1500)
+    return training_frame()
 
 
 @pytest.fixture(scope="session")
-def model_folder(tmp_path_factory, frame):
-    """binary.onnx, multiclass.onnx and regression.onnx, all trained on `frame`."""
-    folder = tmp_path_factory.mktemp("models")
-    for task, options in TASK_OPTIONS.items():
-        train_to(folder / f"{task}.onnx", frame, **options)
-    return folder
+def model_folder(tmp_path_factory):
+    """binary.onnx, multiclass.onnx and regression.onnx, stored after training on `frame`.
+
+    They are copies, so that a test which writes beside them leaves the repository alone.
+    """
+    return shutil.copytree(STORED / "mixed", tmp_path_factory.mktemp("stored") / "models")
 
 
 @pytest.fixture(scope="session")
 def claims_path(tmp_path_factory):
-    """A Poisson model with an exposure."""
-    path = tmp_path_factory.mktemp("claims") / "claims.onnx"
-    train_to(path, claims_frame(3000), **CLAIMS_OPTIONS)
-    return path
+    """A stored Poisson model with an exposure."""
+    return Path(shutil.copy(STORED / "claims.onnx", tmp_path_factory.mktemp("claims")))
 
 
 @pytest.fixture(params=list(TASK_OPTIONS))
