@@ -11,12 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from clearsum_service.audit.chain import new_ids
-from clearsum_service.audit.payload import Case, make_entries
+from clearsum_service.audit.live_log import DecisionLog
+from clearsum_service.audit.payload import make_entries
 from clearsum_service.audit.reader import LogReader, Selection
 from clearsum_service.audit.replay import replay
-from clearsum_service.audit.store import is_url, open_store
+from clearsum_service.audit.stores.store import is_url, open_store
 from clearsum_service.audit.writer import ChainWriter
-from clearsum_service.decisions import DecisionLog
+from clearsum_service.decision import Case
 from pages import table, write_section
 from tools import train_fifty_components
 

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 from .schemas import PredictReply, PredictRequest
 from .settings import Settings
 from .web.api import Api
-from .web.predict import answer
+from .web.routes.predict import answer
 from .worker import Worker, check_start_up
 
 # `bentoml serve` reads the opt-out, and remembers it, before it imports this package.

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from clearsum.errors import ClearsumError
 from clearsum.scoring.session import Device
 
-from .audit.store import is_url
+from .audit.stores.store import is_url
 
 PREFIX = "CLEARSUM_"
 

@@ -6,13 +6,13 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import cache
 
-from .catalogue import Catalogue
-from .decisions import DecisionLog, check_log
+from .audit.live_log import DecisionLog, check_log
+from .deciding.catalogue import Catalogue
+from .deciding.predictor import Predictor
 from .jobs.queue import JobQueue
 from .jobs.supervisor import Supervisor
 from .keys import Keys
-from .monitor import Monitor
-from .predictions import Predictor
+from .monitoring.monitor import Monitor
 from .reports import Reports
 from .settings import Settings
 

@@ -13,12 +13,12 @@ import pytest
 
 from clearsum_service.audit import payload, reader, replay
 from clearsum_service.audit.chain import Entry
-from clearsum_service.audit.database import SCHEMA_VERSION
-from clearsum_service.audit.store import is_url, open_store
+from clearsum_service.audit.stores.database import SCHEMA_VERSION
+from clearsum_service.audit.stores.store import is_url, open_store
 from clearsum_service.audit.writer import ChainWriter, GroupCommitter
 from clearsum_service.schemas import PredictRequest
 from clearsum_service.settings import Settings
-from clearsum_service.web.predict import answer
+from clearsum_service.web.routes.predict import answer
 from clearsum_service.worker import Worker
 from support import ROOT, as_records, free_port
 
@@ -26,8 +26,8 @@ from support import ROOT, as_records, free_port
 @pytest.fixture
 def decide(location, model_folder, monkeypatch):
     """Answer requests as a server's worker does."""
-    monkeypatch.setattr(reader, "PAGE_RECORDS", 4)
-    monkeypatch.setattr(replay, "RECORDS_AT_ONCE", 8)
+    monkeypatch.setattr(reader, "PAGE_ROWS", 4)
+    monkeypatch.setattr(replay, "ROWS_AT_ONCE", 8)
     worker = Worker(Settings(models=model_folder, audit=location))
 
     def run(records, model="binary", **fields):
@@ -264,7 +264,7 @@ def test_each_writer_has_a_file_and_restarts_reuse_them(tmp_path):
         for writer in writers:
             writer.close()
     with reader.LogReader(open_store(str(tmp_path))) as log:
-        assert [[record.sequence for record in each.records("TRUE")] for each in log.databases] == [
+        assert [[row.sequence for row in each.rows("TRUE")] for each in log.databases] == [
             [1, 2]
         ] * 2
 

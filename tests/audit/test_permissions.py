@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from clearsum_service.audit.reader import LogReader, Selection
-from clearsum_service.audit.store import open_store
+from clearsum_service.audit.stores.store import open_store
 from support import ROOT
 
 NOBODY = 65534

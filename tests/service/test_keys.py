@@ -8,8 +8,8 @@ from clearsum import ClearsumError
 from clearsum_service.failures import Failure
 from clearsum_service.keys import Keys
 from clearsum_service.settings import Settings
-from clearsum_service.web.access import admit
 from clearsum_service.web.api import OPERATIONS
+from clearsum_service.web.calls.access import admit
 from support import refusal
 
 PROBES = re.compile(r"/(livez|healthz|readyz|v2/health/\w+|v2/models/.+/ready)")

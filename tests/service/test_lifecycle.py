@@ -9,8 +9,8 @@ from http.client import HTTPConnection
 import psutil
 
 import clearsum
-from clearsum_service.monitor import Monitor
-from clearsum_service.predictions import Predictor
+from clearsum_service.deciding.predictor import Predictor
+from clearsum_service.monitoring.monitor import Monitor
 from support import as_records, is_ready, metric, refusal, server, wait_until
 
 # Every Python process of the server loads this. It notes each use of a socket, and stops any

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clearsum_service.failures import Failure
-from clearsum_service.web.bodies import ShapeGuard
+from clearsum_service.web.calls.bodies import ShapeGuard
 from support import refusal, wait_until
 
 

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 import clearsum
-from clearsum_service import monitor
+from clearsum_service.monitoring import monitor
 from support import ROOT, as_records, metric, mixed_frame, server, wait_until
 
 RULES = ROOT / "deploy" / "alerts.yml"

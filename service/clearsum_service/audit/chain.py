@@ -1,4 +1,4 @@
-"""A record as it is stored: an opaque payload, linked to the record before it by a hash."""
+"""A row of the log: an opaque payload, linked to the row before it by a hash."""
 
 import hashlib
 import secrets
@@ -21,8 +21,8 @@ class Entry(NamedTuple):
     payload: bytes
 
 
-class Record(NamedTuple):
-    """A row of the table of records. `time` is in microseconds since 1970, UTC.
+class LogRow(NamedTuple):
+    """A row of `clearsum_records`. `time` is in microseconds since 1970, UTC.
 
     The link covers the payload only through its digest, so a purge can erase the payload and the
     reference key and leave the chain whole. Payloads start with a random salt, which keeps anyone
@@ -49,12 +49,12 @@ class Record(NamedTuple):
         return hashlib.sha256(previous + numbers + self.id + self.digest + names).digest()
 
 
-def follow(last: Record | None, chain: str, entry: Entry) -> Record:
-    """Return the record that comes after `last`. Time never runs backwards within a chain."""
+def follow(last: LogRow | None, chain: str, entry: Entry) -> LogRow:
+    """Return the row that comes after `last`. Time never runs backwards within a chain."""
     now = max(time.time_ns() // 1000, last.time if last else 0)
     sequence = last.sequence + 1 if last else 1
-    record = Record(chain, sequence, entry.id, now, *entry[1:], digest_of(entry.payload), b"")
-    return record._replace(link=record.link_after(last.link if last else FIRST_LINK))
+    row = LogRow(chain, sequence, entry.id, now, *entry[1:], digest_of(entry.payload), b"")
+    return row._replace(link=row.link_after(last.link if last else FIRST_LINK))
 
 
 def digest_of(payload: bytes) -> bytes:

@@ -10,27 +10,27 @@ from clearsum.core.slots import decode_value
 from clearsum.format.model_file import ModelFile
 from clearsum.scoring.encoding import FLAG_KINDS
 
-from .chain import Record, digest_of
-from .database import LogError
+from .chain import LogRow, digest_of
 from .payload import FLOAT, Software, unpack
 from .reader import EPOCH, MICROSECOND
+from .stores.database import LogError
 
 
-def describe(record: Record, model_file: Callable[[str], ModelFile]) -> dict[str, Any]:
-    moment = (EPOCH + record.time * MICROSECOND).isoformat(timespec="microseconds")
+def describe(row: LogRow, model_file: Callable[[str], ModelFile]) -> dict[str, Any]:
+    moment = (EPOCH + row.time * MICROSECOND).isoformat(timespec="microseconds")
     heading = {
-        "decision_id": str(uuid.UUID(bytes=record.id)),
+        "decision_id": str(uuid.UUID(bytes=row.id)),
         "time": moment.replace("+00:00", "Z"),
     }
-    if record.payload is None:
-        return {**heading, "model": {"id": record.model}, "purged": True}
-    if not isinstance(record.payload, bytes) or digest_of(record.payload) != record.digest:
+    if row.payload is None:
+        return {**heading, "model": {"id": row.model}, "purged": True}
+    if not isinstance(row.payload, bytes) or digest_of(row.payload) != row.digest:
         raise LogError(
             f"the decision {heading['decision_id']} was edited; run clearsum audit verify"
         )
 
-    details, raw = unpack(record.payload)
-    file = model_file(record.model)
+    details, raw = unpack(row.payload)
+    file = model_file(row.model)
     metadata, numbers = file.metadata, np.frombuffer(raw, FLOAT)
     names = [feature.name for feature in metadata.features]
     inputs = [*names, metadata.offset.name] if metadata.offset else names
@@ -56,7 +56,7 @@ def describe(record: Record, model_file: Callable[[str], ModelFile]) -> dict[str
         **heading,
         "caller": details.caller,
         "reference": details.reference,
-        "model": {"name": details.model_name, "id": record.model, "link": metadata.link},
+        "model": {"name": details.model_name, "id": row.model, "link": metadata.link},
         "software": Software(*details.software)._asdict(),
         "received": {
             details.spellings.get(name, name): cell

@@ -18,6 +18,7 @@ from clearsum.explanation import Explanation
 from clearsum.model import Model
 from clearsum.version import VERSION
 
+from ..decision import Case
 from .chain import SALT_BYTES, Entry, reference_key, salted
 
 _LENGTH = struct.Struct("<I")
@@ -28,15 +29,6 @@ class Software(NamedTuple):
     clearsum: str
     onnxruntime: str
     provider: str
-
-
-class Case(NamedTuple):
-    """A record as it arrived: the cell for each of the model's inputs, and its field's name."""
-
-    caller: str | None
-    reference: str | int | None
-    received: list[Any]
-    fields: Sequence[object]
 
 
 class Details(NamedTuple):
@@ -65,8 +57,8 @@ def software(provider: str) -> Software:
 
 def numbers_of(explanation: Explanation) -> Floats:
     """Return, for each row: the inputs as interpreted, the score, and the contributions."""
-    parts = (explanation.inputs, explanation.score, explanation.contributions)
-    return np.hstack([each.reshape(len(explanation), -1) for each in parts], dtype=FLOAT)
+    columns = (explanation.inputs, explanation.score, explanation.contributions)
+    return np.hstack([each.reshape(len(explanation), -1) for each in columns], dtype=FLOAT)
 
 
 def make_entries(
@@ -77,14 +69,14 @@ def make_entries(
     probability, points = explanation.probability, explanation.points
     bodies = []
     for row, case in enumerate(cases):
-        respelled = () if case.fields is names else zip(names, case.fields, strict=True)
+        renamed = () if case.fields is names else zip(names, case.fields, strict=True)
         details = Details(
             caller=case.caller,
             reference=case.reference,
             model_name=model.name,
             software=software(model.session.provider),
             received=case.received,
-            spellings={name: str(field) for name, field in respelled if name != field},
+            spellings={name: str(field) for name, field in renamed if name != field},
             flags=flags[row],
             prediction=predictions[row],
             probability=None if probability is None else probability[row].tolist(),

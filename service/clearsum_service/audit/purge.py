@@ -4,12 +4,12 @@ import time
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from .chain import SALT_BYTES, Entry, Record, new_ids, salted
+from .chain import SALT_BYTES, Entry, LogRow, new_ids, salted
 from .reader import LogReader, Selection, streams_of
-from .store import Store
+from .stores.store import Store
 from .writer import ChainWriter
 
-RECORDS_AT_ONCE = 500
+ROWS_AT_ONCE = 500
 ID_BYTES = 16
 # Lets a running server have its turn at the file.
 PAUSE_SECONDS = 0.005
@@ -23,17 +23,17 @@ def purge(store: Store, selection: Selection, dry_run: bool = False) -> int:
             for database in reader.databases:
                 found = chain(*streams_of(database, selection))
                 ids = (each.id for each in found if not each.is_purge and each.payload is not None)
-                while part := list(islice(ids, RECORDS_AT_ONCE)):
-                    erased += len(part)
+                while some := list(islice(ids, ROWS_AT_ONCE)):
+                    erased += len(some)
                     if dry_run:
                         continue
                     # The notice comes first: after a crash, no erasure is left unexplained.
-                    writer.append([Entry(new_ids(1)[0].bytes, "", None, *salted([b"".join(part)]))])
+                    writer.append([Entry(new_ids(1)[0].bytes, "", None, *salted([b"".join(some)]))])
                     with database.writing():
                         database.query(
                             "UPDATE clearsum_records SET payload = NULL, reference_key = NULL "
-                            f"WHERE id IN ({', '.join('?' * len(part))})",
-                            *part,
+                            f"WHERE id IN ({', '.join('?' * len(some))})",
+                            *some,
                         )
                     time.sleep(PAUSE_SECONDS)
                 if not dry_run:
@@ -43,6 +43,6 @@ def purge(store: Store, selection: Selection, dry_run: bool = False) -> int:
     return erased
 
 
-def erased_ids(notice: Record) -> Iterator[bytes]:
+def erased_ids(notice: LogRow) -> Iterator[bytes]:
     body = (notice.payload or b"")[SALT_BYTES:]
     return (body[start : start + ID_BYTES] for start in range(0, len(body), ID_BYTES))

@@ -11,12 +11,12 @@ from typing import Self
 from clearsum.errors import ModelFileError, quote
 from clearsum.format.model_file import ModelFile, parse
 
-from .chain import Record, reference_key
-from .database import Database, LogError
-from .store import Store
+from .chain import LogRow, reference_key
+from .stores.database import Database, LogError
+from .stores.store import Store
 
 # Reading in pages keeps transactions short, so the server's writes never pile up behind one.
-PAGE_RECORDS = 1000
+PAGE_ROWS = 1000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 
@@ -65,11 +65,11 @@ class LogReader:
         for database in self._opened:
             database.close()
 
-    def decisions(self, selection: Selection) -> Iterator[Record]:
+    def decisions(self, selection: Selection) -> Iterator[LogRow]:
         """Yield decisions in order of time, erased ones included."""
         streams = [each for database in self.databases for each in streams_of(database, selection)]
-        merged = heapq.merge(*streams, key=lambda record: record.time)
-        return (record for record in merged if not record.is_purge)
+        merged = heapq.merge(*streams, key=lambda row: row.time)
+        return (row for row in merged if not row.is_purge)
 
     def full_model_id(self, start: str) -> str:
         statement = "SELECT id FROM clearsum_models"
@@ -134,12 +134,12 @@ class MissingModelError(LogError):
     pass
 
 
-def streams_of(database: Database, selection: Selection) -> list[Iterator[Record]]:
+def streams_of(database: Database, selection: Selection) -> list[Iterator[LogRow]]:
     """Return the selected records as streams, each in order of time."""
     conditions = selection.conditions()
     if selection.id is not None or selection.reference is not None:
-        found = database.records(" AND ".join(conditions), *conditions.values())
-        return [iter(sorted(found, key=lambda record: (record.time, record.sequence)))]
+        found = database.rows(" AND ".join(conditions), *conditions.values())
+        return [iter(sorted(found, key=lambda row: (row.time, row.sequence)))]
     return [read_chain(database, chain, conditions) for chain in chains_of(database)]
 
 
@@ -149,14 +149,14 @@ def chains_of(database: Database) -> list[str]:
     ]
 
 
-def read_chain(database: Database, chain: str, conditions: dict[str, object]) -> Iterator[Record]:
+def read_chain(database: Database, chain: str, conditions: dict[str, object]) -> Iterator[LogRow]:
     where = " AND ".join(["chain = ?", "sequence > ?", *conditions])
     # Pages start small, since every chain's first one is held at once when chains are merged.
     after, size = -(2**63), 1
     while True:
-        size = min(size * 4, PAGE_RECORDS)
+        size = min(size * 4, PAGE_ROWS)
         statement = f"{where} ORDER BY sequence LIMIT {size}"
-        page = database.records(statement, chain, after, *conditions.values())
+        page = database.rows(statement, chain, after, *conditions.values())
         yield from page
         if len(page) < size:  # Asking again would chase a busy server for ever.
             return

@@ -12,12 +12,12 @@ import numpy as np
 from clearsum.model import Model
 from clearsum.scoring.session import Device
 
-from .chain import Record
+from .chain import LogRow
 from .payload import FLOAT, numbers_of, software, unpack
 from .reader import LogReader, MissingModelError, Selection
 
 # More would outlive the young garbage collections, and set off full ones.
-RECORDS_AT_ONCE = 500
+ROWS_AT_ONCE = 500
 # As a share of the largest term, for a record from another runtime version or provider.
 TOLERANCE = 1e-12
 
@@ -39,40 +39,40 @@ def replay(
 
     tally = Tally()
 
-    def differs(record: Record, how: str) -> None:
+    def differs(row: LogRow, how: str) -> None:
         tally.different += 1
-        report(f"{uuid.UUID(bytes=record.id)}: {how}")
+        report(f"{uuid.UUID(bytes=row.id)}: {how}")
 
-    def check(records: list[Record]) -> None:
+    def check(rows: list[LogRow]) -> None:
         try:
-            _compare(load(records[0].model), records, tally, differs)
+            _compare(load(rows[0].model), rows, tally, differs)
         except MissingModelError as error:
-            for record in records:
-                differs(record, str(error))
+            for row in rows:
+                differs(row, str(error))
         except (ValueError, TypeError):
-            if len(records) == 1:
-                differs(records[0], "the record is damaged, or its inputs are now refused")
+            if len(rows) == 1:
+                differs(rows[0], "the record is damaged, or its inputs are now refused")
             else:  # Find the bad ones by halving.
-                check(records[: len(records) // 2])
-                check(records[len(records) // 2 :])
+                check(rows[: len(rows) // 2])
+                check(rows[len(rows) // 2 :])
 
     decisions = reader.decisions(selection)
-    while chunk := list(islice(decisions, RECORDS_AT_ONCE)):
+    while chunk := list(islice(decisions, ROWS_AT_ONCE)):
         by_model = defaultdict(list)
-        for record in chunk:
-            if record.payload is None:
+        for row in chunk:
+            if row.payload is None:
                 tally.purged += 1
             else:
-                by_model[record.model].append(record)
-        for records in by_model.values():
-            check(records)
+                by_model[row.model].append(row)
+        for rows in by_model.values():
+            check(rows)
     return tally
 
 
 def _compare(
-    model: Model, records: list[Record], tally: Tally, differs: Callable[[Record, str], None]
+    model: Model, rows: list[LogRow], tally: Tally, differs: Callable[[LogRow, str], None]
 ) -> None:
-    details, raw = zip(*(unpack(record.payload or b"") for record in records), strict=True)
+    details, raw = zip(*(unpack(row.payload or b"") for row in rows), strict=True)
     explanation = model.explain_encoded(
         model.encoder.encode_cells([each.received for each in details])
     )
@@ -97,10 +97,10 @@ def _compare(
     agrees = same_inputs & same_results & same_label
     tally.exact += int((agrees & must_be_exact).sum())
     tally.close += int((agrees & ~must_be_exact).sum())
-    for row in np.flatnonzero(~agrees).tolist():
-        if not same_inputs[row]:
-            differs(records[row], "its inputs are now interpreted differently")
-        elif not same_results[row]:
-            differs(records[row], f"its score or contributions differ, by up to {gaps[row]:.3g}")
+    for place in np.flatnonzero(~agrees).tolist():
+        if not same_inputs[place]:
+            differs(rows[place], "its inputs are now interpreted differently")
+        elif not same_results[place]:
+            differs(rows[place], f"its score or contributions differ, by up to {gaps[place]:.3g}")
         else:
-            differs(records[row], "its prediction differs")
+            differs(rows[place], "its prediction differs")

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .chain import FIRST_LINK, Record, digest_of, reference_key
+from .chain import FIRST_LINK, LogRow, digest_of, reference_key
 from .payload import unpack
 from .purge import erased_ids
 from .reader import LogReader, MissingModelError, chains_of, read_chain
@@ -64,19 +64,19 @@ def _verify(
     for database in reader.databases:
         for chain in chains_of(database):
             last = None
-            for record in read_chain(database, chain, {}):
-                if problem := _problem(record, last):
-                    fault(f"chain {chain}, record {record.sequence}: {problem}")
-                elif record.payload is None:
-                    place = f"chain {chain}, record {record.sequence}"
-                    scratch.execute("REPLACE INTO unexplained VALUES (?, ?)", (record.id, place))
+            for row in read_chain(database, chain, {}):
+                if problem := _problem(row, last):
+                    fault(f"chain {chain}, record {row.sequence}: {problem}")
+                elif row.payload is None:
+                    place = f"chain {chain}, record {row.sequence}"
+                    scratch.execute("REPLACE INTO unexplained VALUES (?, ?)", (row.id, place))
                     findings.purged += 1
-                elif not record.is_purge:
+                elif not row.is_purge:
                     findings.decisions += 1
-                    models.add(record.model)
-                if record[:2] in watched:
-                    unmatched.discard(_head(record))
-                last = record
+                    models.add(row.model)
+                if row[:2] in watched:
+                    unmatched.discard(_head(row))
+                last = row
             findings.heads += [_head(last)] if last else []
 
     # Notices are read last, so that those of a purge that ran meanwhile are among them.
@@ -96,22 +96,22 @@ def _verify(
     return findings
 
 
-def _head(record: Record) -> Head:
-    link = record.link.hex() if isinstance(record.link, bytes) else ""
-    return Head(record.chain, record.sequence, link)
+def _head(row: LogRow) -> Head:
+    link = row.link.hex() if isinstance(row.link, bytes) else ""
+    return Head(row.chain, row.sequence, link)
 
 
-def _problem(record: Record, last: Record | None) -> str | None:
+def _problem(row: LogRow, last: LogRow | None) -> str | None:
     try:
-        if record.sequence != (expected := last.sequence + 1 if last else 1):
+        if row.sequence != (expected := last.sequence + 1 if last else 1):
             return f"the records before it, from {expected} on, were removed"
-        if record.link != record.link_after(last.link if last else FIRST_LINK):
+        if row.link != row.link_after(last.link if last else FIRST_LINK):
             return "it was edited or moved"
-        if record.payload is None:
+        if row.payload is None:
             return None
-        if digest_of(record.payload) != record.digest:
+        if digest_of(row.payload) != row.digest:
             return "its contents were edited"
-        reference = None if record.is_purge else unpack(record.payload)[0].reference
+        reference = None if row.is_purge else unpack(row.payload)[0].reference
     except Exception:  # SQLite lets an editor put any type in any column.
         return "it is damaged"
-    return None if reference_key(reference) == record.reference_key else "its reference was edited"
+    return None if reference_key(reference) == row.reference_key else "its reference was edited"

@@ -10,9 +10,9 @@ from contextlib import suppress
 
 from clearsum.format.model_file import ModelFile
 
-from .chain import Entry, Record, follow
-from .database import Database, LogError
-from .store import Store
+from .chain import Entry, LogRow, follow
+from .stores.database import Database, LogError
+from .stores.store import Store
 
 # When idle, the log is tested this often, so that readiness follows it with no traffic.
 HEALTHY_PROBE_SECONDS, FAILING_PROBE_SECONDS = 5.0, 0.5
@@ -27,7 +27,7 @@ class ChainWriter:
     def __init__(self, store: Store, models: Mapping[str, ModelFile]) -> None:
         self._store, self._models = store, models
         self._database: Database | None = None
-        self._last: Record | None = None
+        self._last: LogRow | None = None
         self._chain = ""
         self._stored_models: set[str] = set()
 
@@ -35,21 +35,21 @@ class ChainWriter:
         """Return once the entries are durable. With none, prove that the log can be written."""
         try:
             database = self._database or self._connect()
-            records = [self._last]
+            rows = [self._last]
             for entry in entries:
-                records.append(follow(records[-1], self._chain, entry))
+                rows.append(follow(rows[-1], self._chain, entry))
             unstored = {entry.model for entry in entries} - self._stored_models
             with database.writing():
                 for file in filter(None, map(self._models.get, unstored)):
                     statement = "INSERT INTO clearsum_models VALUES (?, ?) ON CONFLICT DO NOTHING"
                     database.query(statement, file.id, file.content)
                 if entries:
-                    database.insert(list(filter(None, records[1:])))
+                    database.insert(list(filter(None, rows[1:])))
                 else:
                     database.query(
                         "UPDATE clearsum_schema SET probe = ?", secrets.token_bytes(PROBE_BYTES)
                     )
-            self._last = records[-1]
+            self._last = rows[-1]
             self._stored_models |= unstored
         except BaseException:
             # A failed commit may still have landed, so the next attempt asks where the chain ends.
@@ -67,7 +67,7 @@ class ChainWriter:
         with database.writing():
             database.create_schema()
         self._stored_models = {each for (each,) in database.query("SELECT id FROM clearsum_models")}
-        last = database.records("chain = ? ORDER BY sequence DESC LIMIT 1", self._chain)
+        last = database.rows("chain = ? ORDER BY sequence DESC LIMIT 1", self._chain)
         self._last = last[0] if last else None
         return database
 

@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from clearsum.scoring.session import Device
 
-from .. import metrics
+from ..monitoring import instruments
 from ..processes import run_module
 from .job import Job
 from .queue import JobQueue
@@ -37,12 +37,12 @@ class Supervisor:
         # If the server stops first, the job starts again when the server does.
         status, outcome = await run_module(f"{__package__}.runner", str(job.folder), self._device)
         if not job.order_file.exists():
-            metrics.JOBS.labels(outcome.decode().strip() or "cancelled").inc()
+            instruments.JOBS.labels(outcome.decode().strip() or "cancelled").inc()
             return
         if not job.read_state().ended and status not in (-signal.SIGTERM, -signal.SIGINT):
             self._crashes[job.id] += 1
             if self._crashes[job.id] >= MOST_CRASHES:
                 job.update(failed("internal_error", "the job's process died; see the server's log"))
         if (state := job.read_state()).ended:
-            metrics.JOBS.labels(state.status).inc()
+            instruments.JOBS.labels(state.status).inc()
             del self._crashes[job.id]

@@ -9,12 +9,12 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from .. import metrics
 from ..failures import Failure, as_failure
+from ..monitoring import instruments
 from ..worker import Worker
-from . import health, inference, jobs, openapi, pages, predict
-from .access import admit
-from .operation import Call, Operation
+from .calls.access import admit
+from .calls.call import Call, Operation
+from .routes import docs, health, inference, jobs, pages, predict
 
 OPERATIONS = [
     *predict.OPERATIONS,
@@ -46,7 +46,7 @@ class Api:
         by_path: dict[str, dict[str, Operation]] = defaultdict(dict)
         for operation in (
             *OPERATIONS,
-            openapi.operation_for(OPERATIONS),
+            docs.operation_for(OPERATIONS),
             Operation("GET", "/schema.json", "key", client_schema),
         ):
             by_path[operation.path][operation.method] = operation
@@ -79,7 +79,7 @@ class _Path:
     def __init__(self, api: Api, path: str, operations: dict[str, Operation]) -> None:
         self._api, self._path, self._operations = api, path, operations
         self._errors = next(iter(operations.values()), OPERATIONS[0]).errors
-        self._latency = metrics.LATENCY.labels(path)
+        self._latency = instruments.LATENCY.labels(path)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, request = time.perf_counter(), Request(scope, receive)
@@ -88,7 +88,7 @@ class _Path:
         except Exception as error:
             response = self._refuse(request, as_failure(error))
         status = getattr(response, "status_code", HTTPStatus.OK)
-        metrics.REQUESTS.labels(self._path, int(status)).inc()
+        instruments.REQUESTS.labels(self._path, int(status)).inc()
         self._latency.observe(time.perf_counter() - started)
         await response(scope, receive, send)
 
@@ -102,7 +102,7 @@ class _Path:
         raise Failure(HTTPStatus.METHOD_NOT_ALLOWED, "wrong_method", message)
 
     def _refuse(self, request: Request, failure: Failure) -> Response:
-        metrics.ERRORS.labels(failure.code).inc()
+        instruments.ERRORS.labels(failure.code).inc()
         is_browser = request.headers.get("sec-fetch-mode") == "navigate"
         response = pages.error_page(failure) if is_browser else self._errors.respond(failure)
         response.headers.update(FAILURE_HEADERS.get(failure.status, {}))

@@ -16,7 +16,7 @@ from clearsum_cli.printing.summary import count
 
 if TYPE_CHECKING:
     from clearsum_service.audit.reader import Selection
-    from clearsum_service.audit.store import Store
+    from clearsum_service.audit.stores.store import Store
 
 TIME = "a date or time such as 2026-01-31 or 2026-01-31T09:30, in UTC unless it has an offset"
 
@@ -73,7 +73,7 @@ def _days_ago(text: str) -> datetime:
 def run(arguments: argparse.Namespace) -> int | None:
     require_extras("serve")
     from clearsum_service.audit.reader import LogReader, Selection
-    from clearsum_service.audit.store import open_store
+    from clearsum_service.audit.stores.store import open_store
 
     store = open_store(arguments.audit)
     if getattr(arguments, "model", None) is not None:

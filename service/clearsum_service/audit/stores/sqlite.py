@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from .chain import Record
+from ..chain import LogRow
 from .database import COLUMNS, Database, LogError
 
 PATIENCE_SECONDS = 10
@@ -67,14 +67,14 @@ class SqliteDatabase(Database):
             if self._path.stat().st_ino != self._inode:
                 raise OSError("the file was replaced")
 
-    def insert(self, records: Sequence[Record]) -> None:
+    def insert(self, rows: Sequence[LogRow]) -> None:
         # Unlike executemany, one statement gives up Python's lock once, and waits for it once.
-        marks = f"({', '.join('?' * len(Record._fields))})"
-        for first in range(0, len(records), ROWS_IN_A_STATEMENT):
-            some = records[first : first + ROWS_IN_A_STATEMENT]
+        marks = f"({', '.join('?' * len(LogRow._fields))})"
+        for first in range(0, len(rows), ROWS_IN_A_STATEMENT):
+            some = rows[first : first + ROWS_IN_A_STATEMENT]
             self._connection.execute(
                 f"INSERT INTO clearsum_records ({COLUMNS}) VALUES {', '.join([marks] * len(some))}",
-                [field for record in some for field in record],
+                [field for row in some for field in row],
             )
 
     def has_schema(self) -> bool:

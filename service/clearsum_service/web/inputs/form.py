@@ -10,7 +10,7 @@ from clearsum.core.features import CategoricalFeature, Feature
 from clearsum.core.policy import code_name
 from clearsum.model import Model
 
-from ..failures import invalid_request
+from ...failures import invalid_request
 from .records import example_record
 
 

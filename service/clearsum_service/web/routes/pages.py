@@ -15,11 +15,11 @@ from clearsum.errors import InputError
 from clearsum.format.metadata import Metadata
 from clearsum.model import Model
 
-from ..failures import Failure
-from ..results import identify
-from .bodies import read_body
-from .form import Field, example_fields, filled_fields
-from .operation import Call, Operation
+from ...decision import identify
+from ...failures import Failure
+from ..calls.bodies import read_body
+from ..calls.call import Call, Operation
+from ..inputs.form import Field, example_fields, filled_fields
 from .predict import find_decision
 
 TEMPLATES = Path(__file__).parent.parent / "templates"

@@ -7,9 +7,9 @@ from ipaddress import ip_address
 
 from starlette.requests import Request
 
-from ..failures import Failure
-from ..worker import Worker
-from .operation import Need
+from ...failures import Failure
+from ...worker import Worker
+from .call import Need
 
 READING_METHODS = ("GET", "HEAD")
 

@@ -9,23 +9,23 @@ from starlette.responses import Response
 
 from clearsum.format.model_file import ModelFile
 
-from ..failures import Failure
-from ..results import identify
-from ..schemas import ModelList, PredictReply, PredictRequest
-from ..worker import Worker
-from .bodies import ShapeGuard, read_body
-from .operation import JSON, Call, Operation, json_response
+from ...decision import identify
+from ...failures import Failure
+from ...schemas import ModelList, PredictReply, PredictRequest
+from ...worker import Worker
+from ..calls.bodies import ShapeGuard, read_body
+from ..calls.call import JSON, Call, Operation, json_response
 
 
 async def answer(worker: Worker, request: PredictRequest, caller: str | None) -> bytes:
     """Return the reply's JSON. It is written a slice at a time, so that others need not wait."""
-    model, parts = worker.catalogue.find(request.model), []
+    model, pieces = worker.catalogue.find(request.model), []
     async for batch, rows in worker.predictor.predict(
         model, request.records, request.references, caller
     ):
         results = batch.explained if request.explain else batch.brief
-        parts.append(to_json(results[rows], inf_nan_mode="strings")[1:-1])
-    return b'{"model":%b,"results":[%b]}' % (to_json(identify(model)), b",".join(parts))
+        pieces.append(to_json(results[rows], inf_nan_mode="strings")[1:-1])
+    return b'{"model":%b,"results":[%b]}' % (to_json(identify(model)), b",".join(pieces))
 
 
 async def find_decision(worker: Worker, text: str) -> tuple[dict[str, Any], ModelFile]:

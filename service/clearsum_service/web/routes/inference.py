@@ -16,18 +16,18 @@ from clearsum.errors import quote
 from clearsum.model import Model
 from clearsum.version import VERSION
 
-from ..failures import Failure, check_record_count, invalid_request
-from ..predictions import Decisions
-from ..schemas import ErrorDetail, ReferenceText
-from .bodies import ShapeGuard, read_body
+from ...deciding.predictor import ScoredBatch
+from ...failures import Failure, check_record_count, invalid_request
+from ...schemas import ErrorDetail, ReferenceText
+from ..calls.bodies import ShapeGuard, read_body
+from ..calls.call import JSON, Call, ErrorForm, Operation, json_response
+from ..inputs.tensors import InputTensor, Message, datatype_of, numpy_type, pack
 from .health import check_ready
-from .operation import JSON, Call, ErrorForm, Operation, json_response
-from .tensors import InputTensor, Message, datatype_of, numpy_type, pack
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 BINARY = "application/octet-stream"
 
-Output = Callable[[Decisions, slice], NDArray[Any]]
+Output = Callable[[ScoredBatch, slice], NDArray[Any]]
 
 
 class OutputParameters(Message):
@@ -74,7 +74,7 @@ def _outputs_of(model: Model) -> dict[str, Output]:
             [to_json(each).decode() for each in attribute(name)(batch, rows)]
         )
 
-    def intercept(batch: Decisions, rows: slice) -> NDArray[Any]:
+    def intercept(batch: ScoredBatch, rows: slice) -> NDArray[Any]:
         return np.broadcast_to(batch.explanation.intercept, batch.explanation.score.shape)[rows]
 
     metadata = model.metadata
@@ -140,7 +140,7 @@ async def model_ready(call: Call) -> Response:
 async def model_metadata(call: Call) -> Response:
     """A model's input and output tensors"""
     model = _find_model(call)
-    nothing = Decisions(model.explain([]), [])
+    nothing = ScoredBatch(model.explain([]), [])
     empty = {name: output(nothing, slice(0)) for name, output in _outputs_of(model).items()}
     outputs = [
         {"name": name, "datatype": datatype_of(values), "shape": [-1, *values.shape[1:]]}
@@ -153,7 +153,7 @@ async def model_metadata(call: Call) -> Response:
 async def infer(call: Call) -> Response:
     """Score one tensor of shape [n] for each feature"""
     model, settings = _find_model(call), call.worker.settings
-    head, raw = await _read_parts(call)
+    head, raw = await _read_json_and_binary(call)
     request = InferRequest.model_validate_json(head)
     records = _read_records(model, request.inputs, raw, settings.max_records)
     offered = _outputs_of(model)
@@ -166,21 +166,21 @@ async def infer(call: Call) -> Response:
         name: request.parameters.binary_data_output if own is None else own
         for name, own in wanted.items()
     }
-    parts: dict[str, list[bytes]] = {name: [] for name in wanted}
+    pieces: dict[str, list[bytes]] = {name: [] for name in wanted}
     headings: dict[str, dict[str, Any]] = {}
     references = [request.id] * len(records) if request.id else None
     async for batch, rows in call.worker.predictor.predict(model, records, references, call.caller):
-        for name, own in parts.items():
+        for name, own in pieces.items():
             values = offered[name](batch, rows)
             own.append(pack(values) if binary[name] else to_json(values.ravel().tolist())[1:-1])
             shape = [len(records), *values.shape[1:]]
             headings[name] = {"name": name, "datatype": datatype_of(values), "shape": shape}
     heading = {"model_name": model.name, "model_version": model.id}
     heading |= {"id": request.id} if request.id else {}
-    return _reply(heading, [(headings[name], binary[name], parts[name]) for name in wanted])
+    return _reply(heading, [(headings[name], binary[name], pieces[name]) for name in wanted])
 
 
-async def _read_parts(call: Call) -> tuple[bytes, bytes]:
+async def _read_json_and_binary(call: Call) -> tuple[bytes, bytes]:
     """Return the JSON, and the binary tensors that follow it."""
     wrong = invalid_request(JSON_LENGTH, "must be the number of bytes of JSON that start the body")
     given = call.request.headers.get(JSON_LENGTH)
@@ -237,14 +237,14 @@ def _reply(
 ) -> Response:
     """Each output is its own heading, whether it is binary, and its data in parts."""
     tensors, raw = [], []
-    for own, is_binary, parts in outputs:
+    for own, is_binary, pieces in outputs:
         if is_binary:
             tensors.append(
-                to_json(own | {"parameters": {"binary_data_size": sum(map(len, parts))}})
+                to_json(own | {"parameters": {"binary_data_size": sum(map(len, pieces))}})
             )
-            raw += parts
+            raw += pieces
         else:
-            tensors.append(b'%b,"data":[%b]}' % (to_json(own)[:-1], b",".join(parts)))
+            tensors.append(b'%b,"data":[%b]}' % (to_json(own)[:-1], b",".join(pieces)))
     head = b'%b,"outputs":[%b]}' % (to_json(heading)[:-1], b",".join(tensors))
     if not raw:
         return Response(head, media_type=JSON)

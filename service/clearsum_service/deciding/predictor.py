@@ -17,12 +17,12 @@ from clearsum.errors import InputError
 from clearsum.explanation import Explanation
 from clearsum.model import Model
 
-from .audit.chain import new_ids
-from .audit.payload import Case, make_entries
-from .decisions import DecisionLog
-from .failures import invalid_request
-from .monitor import Monitor
-from .results import spell_results
+from ..audit.chain import new_ids
+from ..audit.live_log import DecisionLog
+from ..audit.payload import make_entries
+from ..decision import Case, spell_results
+from ..failures import invalid_request
+from ..monitoring.monitor import Monitor
 
 # A slice holds about this many contributions: some milliseconds of work.
 SLICE_TERMS, FEWEST_SLICE_ROWS, MOST_SLICE_ROWS = 5000, 16, 200
@@ -31,7 +31,7 @@ Record = Mapping[str, Any]
 Reference = str | int
 
 
-class Decisions:
+class ScoredBatch:
     """A batch that has been scored."""
 
     def __init__(self, explanation: Explanation, cases: list[Case]) -> None:
@@ -50,7 +50,7 @@ class Decisions:
 class _OpenBatch:
     values: list[Floats]
     cases: list[Case]
-    decided: asyncio.Task[Decisions]
+    decided: asyncio.Task[ScoredBatch]
 
 
 class Predictor:
@@ -64,7 +64,7 @@ class Predictor:
         records: Sequence[Record],
         references: Sequence[Reference] | None,
         caller: str | None,
-    ) -> AsyncIterator[tuple[Decisions, slice]]:
+    ) -> AsyncIterator[tuple[ScoredBatch, slice]]:
         """Yield the records' rows of each batch, once logged. One bad record stops them all."""
         if references is not None and len(references) != len(records):
             problem = f"there are {len(references)} references for {len(records)} records"
@@ -90,12 +90,12 @@ class Predictor:
         batch = self._open[model] = _OpenBatch([], [], asyncio.create_task(self._decide(model)))
         return batch
 
-    async def _decide(self, model: Model) -> Decisions:
+    async def _decide(self, model: Model) -> ScoredBatch:
         batch = self._open.pop(model)
-        decisions = Decisions(model.explain_encoded(np.concatenate(batch.values)), batch.cases)
+        decisions = ScoredBatch(model.explain_encoded(np.concatenate(batch.values)), batch.cases)
         if self._log is not None:
             entries = make_entries(model, decisions.explanation, decisions.ids, batch.cases)
-            await self._log.record(model.file, entries)
+            await self._log.append(model.file, entries)
         self._monitor.observe(model, decisions.explanation)
         return decisions
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from clearsum.errors import ClearsumError
 
-from .chain import Record
+from ..chain import LogRow
 
 # To raise this: migrate every earlier version in `create_schema`, keep their payloads and links
 # readable, add a fixture under tests/fixtures/, and update docs/decision-log.md.
@@ -24,7 +24,7 @@ SCHEMA = (
     """CREATE INDEX clearsum_by_reference ON clearsum_records (reference_key)
         WHERE reference_key IS NOT NULL""",
 )
-COLUMNS = ", ".join(Record._fields)
+COLUMNS = ", ".join(LogRow._fields)
 
 
 class LogError(ClearsumError):
@@ -43,7 +43,7 @@ class Database(ABC):
         """A transaction that is durable once the block ends."""
 
     @abstractmethod
-    def insert(self, records: Sequence[Record]) -> None: ...
+    def insert(self, rows: Sequence[LogRow]) -> None: ...
 
     @abstractmethod
     def has_schema(self) -> bool: ...
@@ -52,17 +52,17 @@ class Database(ABC):
     def scrub(self) -> None:
         """Get rid of old copies of erased rows."""
 
-    def _spell(self, statement: str) -> str:
+    def _in_dialect(self, statement: str) -> str:
         return statement
 
     def query(self, statement: str, *parameters: object) -> list[Any]:
         with self._reporting():
-            cursor = self._connection.execute(self._spell(statement), parameters)
+            cursor = self._connection.execute(self._in_dialect(statement), parameters)
             return list(cursor.fetchall()) if cursor.description else []
 
-    def records(self, condition: str, *parameters: object) -> list[Record]:
-        rows = self.query(f"SELECT {COLUMNS} FROM clearsum_records WHERE {condition}", *parameters)
-        return list(map(Record._make, rows))
+    def rows(self, condition: str, *parameters: object) -> list[LogRow]:
+        found = self.query(f"SELECT {COLUMNS} FROM clearsum_records WHERE {condition}", *parameters)
+        return list(map(LogRow._make, found))
 
     def create_schema(self) -> None:
         """Call this inside `writing`."""

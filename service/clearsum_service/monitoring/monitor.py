@@ -14,8 +14,7 @@ from clearsum.model import Model
 from clearsum.review.drift import FEWEST_ROWS, measure_drift
 from clearsum.scoring.encoding import FLAG_KINDS
 
-from . import metrics
-from .catalogue import Catalogue
+from . import instruments
 
 # Counting costs about as much for hundreds of rows as for one, so rows are saved up.
 ROWS_AT_ONCE = 500
@@ -52,13 +51,13 @@ class _Watch:
         self._rows_waiting = 0
         self.steps: deque[tuple[float, Ints]] = deque()
         self._bins = [
-            metrics.WINDOW.labels(model.name, model.id, series, place)
+            instruments.WINDOW.labels(model.name, model.id, series, place)
             for series, bins in enumerate(baseline.series)
             for place in range(bins.size)
         ]
         self._published = np.zeros(len(self._bins), np.int64)
         self._flags = [
-            [metrics.FLAGS.labels(model.name, feature, kind) for kind in FLAG_KINDS[1:]]
+            [instruments.FLAGS.labels(model.name, feature, kind) for kind in FLAG_KINDS[1:]]
             for feature in model.features
         ]
         labels = model.labels if len(baseline.scores) > 1 else [""]
@@ -92,7 +91,7 @@ class _Watch:
     def _count(self) -> None:
         values, scores = map(np.concatenate, zip(*self._waiting, strict=True))
         self._waiting, self._rows_waiting = [], 0
-        metrics.PREDICTIONS.labels(self._model.name).inc(len(values))
+        instruments.PREDICTIONS.labels(self._model.name).inc(len(values))
         flags = self._model.encoder.flags(values)
         for kind in range(1, len(FLAG_KINDS)):
             rows = (flags == kind).sum(axis=0)
@@ -112,20 +111,19 @@ class _Watch:
 class Scrape:
     """A Prometheus collector of all the workers' metrics, and of what follows from them."""
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue = catalogue
+    def __init__(self, models: Mapping[str, Model], refused_files: int) -> None:
+        self._models, self._refused_files = models, refused_files
 
     def collect(self) -> Iterator[Metric]:
-        families = {each.name: each for each in metrics.collect_from_all_workers()}
-        window = families.pop(metrics.WINDOW_NAME, None)
+        families = {each.name: each for each in instruments.collect_from_all_workers()}
+        window = families.pop(instruments.WINDOW_NAME, None)
         yield from families.values()
-        models = self._catalogue.models
+        models, refused = self._models, self._refused_files
         yield from _drift(models, window)
 
         served = GaugeMetricFamily("clearsum_model_info", "Models served", labels=["model", "id"])
         for model in models.values():
             served.add_metric([model.name, model.id[:SHORT_ID]], 1)
-        refused = len(self._catalogue.refused)
         yield served
         yield GaugeMetricFamily("clearsum_refused_models", "Model files not served", refused)
 

@@ -14,12 +14,12 @@ from clearsum.batch.receipt import receipt_path
 from clearsum.errors import ClearsumError
 from clearsum.model import Model
 
-from ..failures import Failure, invalid_request
-from ..jobs.job import Job, JobOptions, Order, State
-from ..results import identify
-from ..schemas import ModelIdentity
-from .bodies import check_headers, pieces
-from .operation import JSON, Call, Operation, json_response
+from ...decision import identify
+from ...failures import Failure, invalid_request
+from ...jobs.job import Job, JobOptions, Order, State
+from ...schemas import ModelIdentity
+from ..calls.bodies import check_headers, pieces
+from ..calls.call import JSON, Call, Operation, json_response
 
 MEDIA_TYPES = {
     ".csv": "text/csv",
@@ -27,7 +27,7 @@ MEDIA_TYPES = {
     ".jsonl": "application/jsonl",
     ".json": JSON,
 }
-TABLES = dict.fromkeys(each for each in MEDIA_TYPES.values() if each != JSON)
+RESULT_FILES = dict.fromkeys(each for each in MEDIA_TYPES.values() if each != JSON)
 
 logger = logging.getLogger("bentoml.clearsum")
 
@@ -159,7 +159,7 @@ OPERATIONS = [
     Operation("GET", "/jobs", "predict", list_jobs, {JSON: JobList}),
     Operation("GET", "/jobs/{id}", "predict", show_job, {JSON: JobReply}),
     Operation("DELETE", "/jobs/{id}", "predict", delete_job, status=HTTPStatus.NO_CONTENT),
-    Operation("GET", "/jobs/{id}/result", "predict", job_result, TABLES),
-    Operation("GET", "/jobs/{id}/rejects", "predict", job_rejects, TABLES),
+    Operation("GET", "/jobs/{id}/result", "predict", job_result, RESULT_FILES),
+    Operation("GET", "/jobs/{id}/rejects", "predict", job_rejects, RESULT_FILES),
     Operation("GET", "/jobs/{id}/receipt", "predict", job_receipt, {JSON: None}),
 ]

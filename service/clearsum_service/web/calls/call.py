@@ -11,10 +11,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from ..failures import Failure
-from ..keys import Right
-from ..schemas import ErrorReply
-from ..worker import Worker
+from ...failures import Failure
+from ...keys import Right
+from ...schemas import ErrorReply
+from ...worker import Worker
 
 JSON = "application/json"
 

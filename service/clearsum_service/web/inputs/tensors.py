@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..failures import Failure, invalid_request
+from ...failures import Failure, invalid_request
 
 Datatype = Literal[
     "BOOL",

@@ -10,7 +10,7 @@ from clearsum.format.proof import prove
 from clearsum.model import Model
 from clearsum.scoring.session import Device
 
-from .failures import Failure
+from ..failures import Failure
 
 logger = logging.getLogger("bentoml.clearsum")
 

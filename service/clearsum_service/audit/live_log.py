@@ -11,14 +11,14 @@ from weakref import WeakValueDictionary
 
 from clearsum.format.model_file import ModelFile
 
-from . import metrics
-from .audit.chain import Entry
-from .audit.database import LogError
-from .audit.describe import describe
-from .audit.reader import Readers, Selection
-from .audit.store import is_url, open_store
-from .audit.writer import ChainWriter, GroupCommitter
-from .failures import Failure
+from ..failures import Failure
+from ..monitoring import instruments
+from .chain import Entry
+from .describe import describe
+from .reader import Readers, Selection
+from .stores.database import LogError
+from .stores.store import is_url, open_store
+from .writer import ChainWriter, GroupCommitter
 
 COMMIT_SECONDS = 20
 
@@ -47,7 +47,7 @@ class DecisionLog:
         if not self._committer.is_healthy:
             raise _unavailable()
 
-    async def record(self, file: ModelFile, entries: Sequence[Entry]) -> None:
+    async def append(self, file: ModelFile, entries: Sequence[Entry]) -> None:
         """Return once the entries, and the model that decided them, are durable."""
         self._files[file.id] = file
         started, outcome = time.perf_counter(), "failed"
@@ -56,14 +56,14 @@ class DecisionLog:
             async with asyncio.timeout(COMMIT_SECONDS):
                 await asyncio.wrap_future(self._committer.submit(entries))
             outcome = "written"
-            metrics.LOG_LATENCY.observe(time.perf_counter() - started)
+            instruments.LOG_LATENCY.observe(time.perf_counter() - started)
         except TimeoutError:
             self._committer.is_healthy = False  # Until the commit that hangs comes through.
             raise _unavailable() from None
         except LogError:
             raise _unavailable() from None
         finally:
-            metrics.LOG_RECORDS.labels(outcome).inc(len(entries))
+            instruments.LOG_RECORDS.labels(outcome).inc(len(entries))
 
     def find(self, text: str) -> tuple[dict[str, Any], ModelFile]:
         """Return a decision, and the model that made it."""

@@ -10,12 +10,12 @@ from starlette.responses import Response
 from clearsum.model import Model
 from clearsum.version import VERSION
 
-from ..jobs.job import JobOptions
-from ..schemas import PredictRequest
-from ..worker import Worker
+from ...jobs.job import JobOptions
+from ...schemas import PredictRequest
+from ...worker import Worker
+from ..calls.call import JSON, Call, Operation, json_response
+from ..inputs.records import example_record, record_schema
 from . import inference, jobs, predict
-from .operation import JSON, Call, Operation, json_response
-from .records import example_record, record_schema
 
 Json = dict[str, Any]
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from .chain import Record
+from ..chain import LogRow
 from .database import COLUMNS, Database, LogError
 
 SCHEMA_LOCK = 0x636C6561
@@ -30,12 +30,12 @@ class PostgresDatabase(Database):
         with self._reporting(), self._connection.transaction():
             yield
 
-    def insert(self, records: Sequence[Record]) -> None:
+    def insert(self, rows: Sequence[LogRow]) -> None:
         with self._connection.cursor().copy(
             f"COPY clearsum_records ({COLUMNS}) FROM STDIN"
         ) as copy:
-            for record in records:
-                copy.write_row(record)
+            for row in rows:
+                copy.write_row(row)
 
     def has_schema(self) -> bool:
         visible = "schemaname = ANY(current_schemas(false))"
@@ -50,7 +50,7 @@ class PostgresDatabase(Database):
     def scrub(self) -> None:
         self.query("VACUUM clearsum_records")
 
-    def _spell(self, statement: str) -> str:
+    def _in_dialect(self, statement: str) -> str:
         return statement.replace("?", "%s")
 
 

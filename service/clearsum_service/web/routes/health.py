@@ -6,10 +6,10 @@ from http import HTTPStatus
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.responses import PlainTextResponse, Response
 
-from ..failures import Failure
-from ..monitor import Scrape
-from ..worker import Worker
-from .operation import Call, Operation
+from ...failures import Failure
+from ...monitoring.monitor import Scrape
+from ...worker import Worker
+from ..calls.call import Call, Operation
 
 TEXT = {"text/plain": None}
 
@@ -35,7 +35,9 @@ async def ready(call: Call) -> Response:
 async def show_metrics(call: Call) -> Response:
     """Metrics for Prometheus, over all workers"""
     call.worker.monitor.publish()
-    text = await asyncio.to_thread(generate_latest, Scrape(call.worker.catalogue))
+    catalogue = call.worker.catalogue
+    scrape = Scrape(catalogue.models, len(catalogue.refused))
+    text = await asyncio.to_thread(generate_latest, scrape)
     return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator
 from http import HTTPStatus
 
-from ..failures import Failure, check_record_count
-from .operation import Call
+from ...failures import Failure, check_record_count
+from .call import Call
 
 QUOTE, OPEN_OBJECT, OPEN_LIST = b'"{['
 NOT_STRUCTURE = bytes(set(range(256)) - set(b'"{}[]'))

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 from clearsum.explanation import Explanation
 from clearsum.model import Model
 
-from .audit.payload import Case
+
+class Case(NamedTuple):
+    """A record as it arrived: the cell for each of the model's inputs, and its field's name."""
+
+    caller: str | None
+    reference: str | int | None
+    received: list[Any]
+    fields: Sequence[object]
 
 
 def identify(model: Model) -> dict[str, str]:

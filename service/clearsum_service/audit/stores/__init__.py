@@ -1,0 +1,1 @@
+"""Where the log is kept: a folder of SQLite files, or a PostgreSQL database."""

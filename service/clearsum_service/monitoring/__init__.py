@@ -1,0 +1,1 @@
+"""What Prometheus is told: traffic, unusual values, scores and drift."""

@@ -1,0 +1,1 @@
+"""What the server answers. Each module holds the routes of one subject."""
