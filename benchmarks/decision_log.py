@@ -17,7 +17,7 @@ from clearsum_service.audit.reader import LogReader, Selection
 from clearsum_service.audit.replay import replay
 from clearsum_service.audit.stores.store import is_url, open_store
 from clearsum_service.audit.writer import ChainWriter
-from clearsum_service.decision import Case
+from clearsum_service.decision import Case, ScoredBatch
 from pages import table, write_section
 from tools import train_fifty_components
 
@@ -34,7 +34,7 @@ def fill(location: str, model, records: list[dict], total: int) -> list[str]:
             Case("127.0.0.1", f"application-{first + row}", [record[each] for each in names], names)
             for row, record in enumerate(records)
         ]
-        entries = make_entries(model, explanation, ids, cases)
+        entries = make_entries(model, ScoredBatch(explanation, ids, cases))
         writers[first // len(records) % WRITERS].append(entries)
         some += map(str, ids[::100])
     for writer in writers:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import fields
 from pathlib import Path
 
@@ -14,6 +14,8 @@ import httpx
 import numpy as np
 import pandas as pd
 from prometheus_client.parser import text_string_to_metric_families
+from starlette.routing import Router
+from starlette.testclient import TestClient
 
 import clearsum
 from clearsum.cells.frame import as_frame
@@ -25,6 +27,9 @@ from clearsum.format.finishing import Declaration, Population, finish
 from clearsum.format.metadata import ComponentInfo, Metadata, TrainingSummary
 from clearsum.format.model_file import write_model_file
 from clearsum.format.probes import probe_rows
+from clearsum_service.settings import Settings
+from clearsum_service.web.api import Api
+from clearsum_service.worker import Worker
 from clearsum_training.engine.positions import locate_rows
 from clearsum_training.engine.sample import deal_rows
 from clearsum_training.losses.likelihoods import SquaredLoss
@@ -208,6 +213,28 @@ def finished(formula, described_like=None):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as free:
         return free.getsockname()[1]
+
+
+@contextmanager
+def app_in_process(models, **settings):
+    """Run the real ASGI app and its worker in this process, with no socket. Yield a client.
+
+    /metrics is the one route that needs a real `server`, since BentoML makes its folder.
+    """
+    with tempfile.TemporaryDirectory() as home:
+        places = {"audit": f"{home}/audit", "jobs": f"{home}/jobs"}
+        worker = Worker(Settings(models=models, **places | settings))
+
+        @asynccontextmanager
+        async def lifespan(_):
+            worker.start()
+            yield
+            await worker.stop()
+
+        app = Router(default=Api(worker), lifespan=lifespan)
+        with TestClient(app, "http://127.0.0.1", client=("127.0.0.1", 1)) as client:
+            client.follow_redirects = False
+            yield client
 
 
 @contextmanager

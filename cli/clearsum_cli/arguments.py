@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 EXTRAS = {
     "train": ("torch", "numba", "yaml", "sklearn"),
-    "serve": ("bentoml", "prometheus_client", "filelock"),
+    "serve": ("bentoml", "fastapi", "pydantic_settings", "prometheus_client", "filelock"),
     "dask": ("distributed",),
 }
 CHECK_FAILED = 1

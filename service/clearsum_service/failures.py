@@ -1,7 +1,8 @@
-"""The one place where errors become HTTP replies."""
+"""The one place where an error gets its HTTP status, its code and its message."""
 
 import logging
 import traceback
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any
@@ -31,6 +32,11 @@ def invalid_request(name: str | None, problem: str) -> Failure:
     return _invalid("invalid_request", [_detail(None, name, problem)])
 
 
+def invalid_fields(problems: Iterable[tuple[tuple[int | str, ...], str]]) -> Failure:
+    """Each problem comes after the path to its field, as pydantic gives it."""
+    return _invalid("invalid_request", [_locate(path, problem) for path, problem in problems])
+
+
 def check_record_count(count: int, most: int) -> None:
     if count > most:
         message = f"a request may hold {most:,} records; send fewer at a time, or use /jobs"
@@ -44,14 +50,14 @@ def as_failure(error: BaseException) -> Failure:
         details = [_detail(each.row, each.column, each.cause) for each in error.problems]
         return _invalid("invalid_record", details)
     if isinstance(error, ValidationError):
-        if error.error_count() > MOST_DETAILS:  # Spelling each one out could take seconds.
+        if error.error_count() > MOST_DETAILS:  # Describing each one could take seconds.
             return invalid_request(
                 None, f"{error.error_count():,} of its fields are unknown or wrong"
             )
         problems = error.errors(include_input=False)
         if problems[0]["type"] == "json_invalid":
             return Failure(HTTPStatus.BAD_REQUEST, "invalid_json", problems[0]["msg"])
-        return _invalid("invalid_request", [_locate(each["loc"], each["msg"]) for each in problems])
+        return invalid_fields((each["loc"], each["msg"]) for each in problems)
     # An exception's message could quote an input, so only its type and its frames are logged.
     frames = "".join(traceback.format_tb(error.__traceback__))
     logger.error("a request failed with %s\n%s", type(error).__name__, frames)

@@ -13,7 +13,7 @@ from clearsum.errors import ClearsumError
 Right = Literal["predict", "decisions"]
 
 
-class _Entry(BaseModel):
+class _Caller(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     key: str = Field(min_length=16, pattern=r"^[!-~]+$")
@@ -25,8 +25,8 @@ class Keys:
 
     def __init__(self, path: Path) -> None:
         try:
-            tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-            entries = TypeAdapter(dict[str, _Entry]).validate_python(tables)
+            sections = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            callers = TypeAdapter(dict[str, _Caller]).validate_python(sections)
         except OSError as error:
             raise ClearsumError(f"cannot read the keys in {path}: {error.strerror}") from None
         except ValidationError as error:  # Its full text would show the key.
@@ -35,9 +35,9 @@ class Keys:
             raise ClearsumError(f"cannot use the keys in {path}: {where}: {first['msg']}") from None
         except ValueError as error:
             raise ClearsumError(f"cannot read {path} as TOML: {error}") from None
-        self._names = {_digest(entry.key.encode()): name for name, entry in entries.items()}
-        self.rights = {name: entry.rights for name, entry in entries.items()}
-        if not entries or len(self._names) < len(entries):
+        self._names = {_digest(caller.key.encode()): name for name, caller in callers.items()}
+        self.rights = {name: caller.rights for name, caller in callers.items()}
+        if not callers or len(self._names) < len(callers):
             raise ClearsumError(f"{path} must list one or more callers, each with its own key")
 
     def holder(self, key: bytes) -> str | None:

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from clearsum.core.tasks import Label
+from clearsum.model import Model
 
-# For a multiclass model, each number is an object keyed by label.
-Number = float | dict[str, float]
+from .decision import Result
+
 ReferenceText = Annotated[str, Field(max_length=256)]
 
 
@@ -32,34 +32,9 @@ class ModelIdentity(BaseModel):
     link: str
 
 
-class Flag(BaseModel):
-    feature: str
-    kind: str = Field(description="missing, special, unseen or out_of_range")
-
-
-class Reason(BaseModel):
-    feature: str = Field(description="A feature, a joint lattice or a group")
-    text: str
-    impact: float = Field(description="The push in the adverse direction, on the score's scale")
-
-
-class Result(BaseModel):
-    decision_id: str
-    reference: str | int | None = None
-    prediction: Label
-    probability: Number | None = None
-    score: Number = Field(
-        description="Intercept, offset and contributions, before the inverse link"
-    )
-    offset: float | None = Field(None, description="For a model with an exposure or offset")
-    intercept: Number | None = None
-    contributions: dict[str, Number] | None = None
-    points: int | None = Field(None, description="For a model with a scorecard")
-    base_points: int | None = None
-    component_points: dict[str, int] | None = None
-    attributions: dict[str, Number] | None = Field(None, description="Shapley values, by feature")
-    reasons: list[Reason]
-    flags: list[Flag]
+def identify(model: Model) -> dict[str, str]:
+    """Return a `ModelIdentity` as plain data."""
+    return {"name": model.name, "id": model.id, "link": model.link}
 
 
 class PredictReply(BaseModel):

@@ -1,10 +1,10 @@
 """Settings, which reach BentoML's workers as variables. docs/operations.md lists them."""
 
-import os
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from clearsum.errors import ClearsumError
 from clearsum.scoring.session import Device
@@ -14,8 +14,10 @@ from .audit.stores.store import is_url
 PREFIX = "CLEARSUM_"
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_ignore_empty=True, frozen=True, allow_inf_nan=False
+    )
 
     # `bentoml serve` takes no model, so it gets those beside the source, in a clone or a bento.
     models: Path = Path(__file__).parents[2] / "exported_models"
@@ -43,14 +45,11 @@ class Settings(BaseModel):
     @classmethod
     def from_environment(cls, **overrides: Any) -> "Settings":
         """An override of None, like an empty variable, counts as not given."""
-        names = {name: PREFIX + name.upper() for name in cls.model_fields}
-        given = {name: os.environ[key] for name, key in names.items() if os.environ.get(key)}
-        given |= {name: value for name, value in overrides.items() if value is not None}
         try:
-            return cls.model_validate(given)
+            return cls(**{name: value for name, value in overrides.items() if value is not None})
         except ValidationError as error:
             first = error.errors()[0]
-            raise ClearsumError(f"{names[str(first['loc'][0])]}: {first['msg']}") from None
+            raise ClearsumError(f"{PREFIX}{str(first['loc'][0]).upper()}: {first['msg']}") from None
 
     def with_absolute_paths(self) -> "Settings":
         """Workers start in another folder."""

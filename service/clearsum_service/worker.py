@@ -1,7 +1,6 @@
-"""The parts of one worker process, and the chores that run beside its requests."""
+"""What one worker process holds, and the chores that run beside its requests."""
 
 import asyncio
-import gc
 import logging
 from collections.abc import Awaitable, Callable
 from functools import cache
@@ -41,6 +40,7 @@ class Worker:
         self.predictor = Predictor(self.log, self.monitor)
         self.jobs = JobQueue(settings.jobs, settings.max_queued_jobs, settings.job_hours)
         self.reports = Reports()
+        self.requests_in_flight = 0
         self._supervisor = Supervisor(self.jobs, settings.device)
         self._chores: list[asyncio.Task[None]] = []
 
@@ -50,9 +50,6 @@ class Worker:
 
         chores = [publish, lambda: asyncio.to_thread(self.catalogue.refresh), self._supervisor.work]
         self._chores = [asyncio.create_task(_repeat(chore)) for chore in chores]
-        # Otherwise each full collection walks every imported object, and requests wait for it.
-        gc.collect()
-        gc.freeze()
 
     async def stop(self) -> None:
         for task in self._chores:

@@ -10,7 +10,7 @@ import httpx
 import psutil
 import pytest
 
-from support import is_ready, server, wait_until
+from support import app_in_process, is_ready, server, wait_until
 
 RECORD = {
     "income": 0.123456789,
@@ -136,8 +136,9 @@ def test_postgres_stopping_and_starting(cli, postgres, model_folder):
         assert wait_until(lambda: is_ready(client))
 
 
-def test_the_log_can_be_off(model_folder, tmp_path):
-    with server(model_folder / "binary.onnx", "--audit=off", folder=tmp_path) as client:
+def test_the_log_can_be_off(model_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with app_in_process(model_folder / "binary.onnx", audit="off") as client:
         decision = predict(client).json()["results"][0]["decision_id"]
         assert "log is off" in client.get(f"/decisions/{decision}").text
     assert not list(tmp_path.iterdir())

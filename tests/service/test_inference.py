@@ -11,8 +11,8 @@ INFER = "/v2/models/binary/infer"
 
 
 @pytest.fixture
-def remote(client):
-    with triton.InferenceServerClient(f"127.0.0.1:{client.base_url.port}") as connected:
+def remote(real_client):
+    with triton.InferenceServerClient(f"127.0.0.1:{real_client.base_url.port}") as connected:
         yield connected
 
 
@@ -38,7 +38,9 @@ def test_health_and_metadata(remote, model_folder):
 
 
 @pytest.mark.parametrize("binary", [True, False])
-def test_tritonclient_gets_the_same_bits_and_is_logged(remote, client, model_path, frame, binary):
+def test_tritonclient_gets_the_same_bits_and_is_logged(
+    remote, real_client, model_path, frame, binary
+):
     rows = frame[:450].drop(columns=["approved", "grade"])  # "amount" is left, and unused.
     if binary:
         result = remote.infer(model_path.stem, tensors_of(rows), request_id="case 7")
@@ -55,7 +57,7 @@ def test_tritonclient_gets_the_same_bits_and_is_logged(remote, client, model_pat
     np.testing.assert_array_equal(result.as_numpy("contributions"), local.contributions)
     predictions = result.as_numpy("prediction").astype(local.prediction.dtype)
     np.testing.assert_array_equal(predictions, local.prediction)
-    logged = client.get(f"/decisions/{result.as_numpy('decision_id').astype(str)[-1]}").json()
+    logged = real_client.get(f"/decisions/{result.as_numpy('decision_id').astype(str)[-1]}").json()
     assert logged["reference"] == "case 7" and logged["received"]["months"] == rows.months.iloc[-1]
 
 

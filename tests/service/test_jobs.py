@@ -47,26 +47,26 @@ def test_a_job_from_upload_to_download(client, frame, model_folder):
     assert refusal(client.get(f"{job}/result")) == (404, "unknown_job")
 
 
-def test_a_job_that_is_deleted_at_once_still_counts_by_its_outcome(client, frame):
+def test_a_job_that_is_deleted_at_once_still_counts_by_its_outcome(real_client, frame):
     def ended(status):
-        return metric(client, "clearsum_jobs_total", status=status)
+        return metric(real_client, "clearsum_jobs_total", status=status)
 
     before = ended("failed"), ended("cancelled")
-    job = client.post("/jobs?model=binary", content=frame.to_parquet()).headers["Location"]
-    assert "input=parquet" in reaches(client, job, "failed")["error"]["message"]
-    client.delete(job)
+    job = real_client.post("/jobs?model=binary", content=frame.to_parquet()).headers["Location"]
+    assert "input=parquet" in reaches(real_client, job, "failed")["error"]["message"]
+    real_client.delete(job)
     assert wait_until(
         lambda: (ended("failed"), ended("cancelled")) == (before[0] + 1, before[1]), 20
     )
 
 
-def test_a_librarys_warning_does_not_put_an_input_in_the_servers_log(client, frame):
+def test_a_librarys_warning_does_not_put_an_input_in_the_servers_log(real_client, frame):
     with pd.ExcelWriter(content := io.BytesIO()) as book:
         frame[:2].assign(ssn=123456789).to_excel(book, index=False)
         book.sheets["Sheet1"]["I2"].number_format = "yyyy-mm-dd"
-    reply = client.post("/jobs?model=binary&input=xlsx", content=content.getvalue())
-    assert reaches(client, reply.headers["Location"], "succeeded", "failed")["error"] is None
-    assert "123456789" not in client.output()
+    reply = real_client.post("/jobs?model=binary&input=xlsx", content=content.getvalue())
+    assert reaches(real_client, reply.headers["Location"], "succeeded", "failed")["error"] is None
+    assert "123456789" not in real_client.output()
 
 
 def test_a_bad_row_fails_the_job_and_is_named(client, frame):

@@ -8,8 +8,8 @@ from clearsum import ClearsumError
 from clearsum_service.failures import Failure
 from clearsum_service.keys import Keys
 from clearsum_service.settings import Settings
-from clearsum_service.web.api import OPERATIONS
-from clearsum_service.web.calls.access import admit
+from clearsum_service.web.api import ROUTES
+from clearsum_service.web.calls.access import check_access
 from support import refusal
 
 PROBES = re.compile(r"/(livez|healthz|readyz|v2/health/\w+|v2/models/.+/ready)")
@@ -20,8 +20,9 @@ def as_auditor(client):
 
 
 def test_only_the_probes_answer_without_a_key(guarded):
-    routes = [(each.method, each.path) for each in OPERATIONS]
-    for method, path in [*routes, ("GET", "/docs.json"), ("GET", "/schema.json")]:
+    routes = [(method, each.path) for each in ROUTES for method in each.methods]
+    assert {("GET", "/docs.json"), ("GET", "/schema.json"), ("POST", "/predict")} < set(routes)
+    for method, path in [*routes, *(("HEAD", path) for method, path in routes if method == "GET")]:
         reply = guarded.request(
             method, re.sub("{.*?}", "binary", path), headers={"Authorization": ""}
         )
@@ -36,17 +37,21 @@ def test_a_wrong_key_is_refused(guarded, header):
     assert refusal(reply) == (401, "invalid_key")
 
 
-def test_predicting_and_reading_decisions_are_separate_rights(guarded, records):
+def test_predicting_and_reading_decisions_are_separate_rights(real_guarded, records):
     body = {"model": "binary", "records": records}
-    decision = guarded.post("/predict", json=body).json()["results"][0]["decision_id"]
+    decision = real_guarded.post("/predict", json=body).json()["results"][0]["decision_id"]
     for path in (f"/decisions/{decision}", f"/decision?id={decision}"):
-        assert refusal(guarded.get(path)) == (403, "missing_right")
-        assert guarded.get(path, auth=("anyone", guarded.keys["auditor"])).status_code == 200
-    logged = guarded.get(f"/decisions/{decision}", headers=as_auditor(guarded)).json()
+        assert refusal(real_guarded.get(path)) == (403, "missing_right")
+        assert (
+            real_guarded.get(path, auth=("anyone", real_guarded.keys["auditor"])).status_code == 200
+        )
+    logged = real_guarded.get(f"/decisions/{decision}", headers=as_auditor(real_guarded)).json()
     assert logged["caller"] == "app"
     for path in ("/predict", "/", "/jobs", "/v2/models/binary/infer"):
-        assert guarded.post(path, json=body, headers=as_auditor(guarded)).status_code == 403
-    assert not any(key in guarded.output() for key in guarded.keys.values())
+        assert (
+            real_guarded.post(path, json=body, headers=as_auditor(real_guarded)).status_code == 403
+        )
+    assert not any(key in real_guarded.output() for key in real_guarded.keys.values())
 
 
 def test_a_job_belongs_to_the_key_that_made_it(guarded):
@@ -70,7 +75,9 @@ def test_a_wide_bind_with_no_keys_is_refused_before_any_port_opens(cli, model_fo
 def test_with_no_keys_each_connection_must_be_on_loopback_or_opted_out():
     def connect(address, **settings):
         request = Request({"type": "http", "method": "GET", "server": (address, 3000)})
-        return admit(SimpleNamespace(keys=None, settings=Settings(**settings)), request, "predict")
+        return check_access(
+            SimpleNamespace(keys=None, settings=Settings(**settings)), request, "predict"
+        )
 
     assert connect("::ffff:127.0.0.1") is connect("192.0.2.1", allow_no_keys=True) is None
     with pytest.raises(Failure, match="no_keys_set"):

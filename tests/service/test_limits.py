@@ -40,8 +40,8 @@ def begin(client, path, start=b"", length=None):
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_a_refusal_comes_before_the_body_ends(guarded, path, start, length, status, code):
-    with begin(guarded, path, start, length) as connection:
+def test_a_refusal_comes_before_the_body_ends(real_guarded, path, start, length, status, code):
+    with begin(real_guarded, path, start, length) as connection:
         reply = connection.getresponse()
         body = json.load(reply)
         assert (reply.status, (body if "/v2" in path else body["error"])["code"]) == (status, code)
@@ -62,25 +62,25 @@ def test_many_faults_in_a_body_cost_one_detail(client, records):
         assert refusal(reply) == (422, "invalid_request") and len(reply.content) < 1000
 
 
-def test_a_busy_server_refuses_requests_but_answers_probes(guarded):
+def test_a_busy_server_refuses_requests_but_answers_probes(real_guarded):
     with ExitStack() as stack:
         for _ in range(3):
-            stack.enter_context(begin(guarded, "/predict", b"{", 100))
-        assert wait_until(lambda: guarded.get("/models").status_code == 429, 10)
-        reply = guarded.post("/predict", json={})
+            stack.enter_context(begin(real_guarded, "/predict", b"{", 100))
+        assert wait_until(lambda: real_guarded.get("/models").status_code == 429, 10)
+        reply = real_guarded.post("/predict", json={})
         assert refusal(reply) == (429, "too_many_requests") and "retry-after" in reply.headers
-        assert all(guarded.get(path).is_success for path in ("/livez", "/readyz", "/metrics"))
-    assert wait_until(lambda: guarded.get("/models").is_success, 10)
+        assert all(real_guarded.get(path).is_success for path in ("/livez", "/readyz", "/metrics"))
+    assert wait_until(lambda: real_guarded.get("/models").is_success, 10)
 
 
-def test_a_full_queue_refuses_jobs_and_a_dropped_upload_frees_its_place(guarded):
+def test_a_full_queue_refuses_jobs_and_a_dropped_upload_frees_its_place(real_guarded):
     def try_job():
-        return refusal(guarded.post("/jobs?model=binary", content=b""))
+        return refusal(real_guarded.post("/jobs?model=binary", content=b""))
 
     with ExitStack() as stack:
 
         def is_full():
-            stack.enter_context(begin(guarded, "/jobs?model=binary", b"a", 100))
+            stack.enter_context(begin(real_guarded, "/jobs?model=binary", b"a", 100))
             return wait_until(lambda: try_job() == (429, "too_many_jobs"), 1)
 
         assert wait_until(is_full, 10)

@@ -1,16 +1,22 @@
-"""A real server process, over HTTP."""
+"""The routes for predictions and metadata, and the ways of starting the service."""
 
+import logging
 import math
 import subprocess
 import sys
 
 import bentoml
 import pytest
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import clearsum
 from clearsum_cli.loans import EXAMPLE
+from clearsum_service.deciding.catalogue import Catalogue
 from clearsum_service.schemas import PredictReply
-from support import ROOT, free_port, refusal, server
+from support import ROOT, app_in_process, free_port, refusal, server
 
 
 def test_a_binary_reply(client, records, model_folder):
@@ -45,9 +51,9 @@ def test_the_breakdown_can_be_left_out(client, records):
     assert set(results[0]) == {"decision_id", "prediction", "score", "reasons", "flags"}
 
 
-def test_bentomls_own_client(client, records):
-    direct = client.post("/predict", json={"model": "binary", "records": records}).json()
-    with bentoml.SyncHTTPClient(str(client.base_url)) as other:
+def test_bentomls_own_client(real_client, records):
+    direct = real_client.post("/predict", json={"model": "binary", "records": records}).json()
+    with bentoml.SyncHTTPClient(str(real_client.base_url)) as other:
         reply = other.predict(records=records, model="binary")
     assert [each["contributions"] for each in reply["results"]] == [
         each["contributions"] for each in direct["results"]
@@ -110,9 +116,31 @@ def test_the_service_switches_bentomls_usage_reports_off():
     assert output.split() == ["False", "True", "False", "127.0.0.1"]
 
 
-def test_serve_refuses_a_bad_model_and_a_taken_port(cli, client, tmp_path, model_folder):
+def test_fastapi_gives_nothing_to_a_tracer_that_is_set_up(model_folder, monkeypatch):
+    spans, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(spans))
+    monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
+    with app_in_process(model_folder, audit="off") as client:
+        assert client.get("/models").is_success
+    assert not spans.get_finished_spans()
+
+
+def test_an_unforeseen_error_is_logged_without_its_message(client, records, monkeypatch, caplog):
+    private = "what a caller sent"
+
+    def fail(*_):
+        raise RuntimeError(private)
+
+    monkeypatch.setattr(Catalogue, "find", fail)
+    monkeypatch.setattr(logging.getLogger("bentoml.clearsum"), "handlers", [caplog.handler])
+    for reply in (client.get("/models/binary"), client.post("/predict", json={"records": records})):
+        assert refusal(reply) == (500, "internal_error")
+    assert "RuntimeError" in caplog.text and private not in caplog.text
+
+
+def test_serve_refuses_a_bad_model_and_a_taken_port(cli, real_client, tmp_path, model_folder):
     (tmp_path / "bad.onnx").write_text("not a model")
     status, _, error = cli("serve", tmp_path, "--port", free_port())
     assert (status, "bad.onnx" in error) == (2, True)
-    status, _, error = cli("serve", model_folder, "--port", client.base_url.port)
+    status, _, error = cli("serve", model_folder, "--port", real_client.base_url.port)
     assert (status, "cannot listen" in error) == (2, True)

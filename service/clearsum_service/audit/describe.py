@@ -1,4 +1,4 @@
-"""Spell a stored decision out, with the names from its model."""
+"""Turn a row of the log back into a decision, with the names from its model."""
 
 import uuid
 from collections.abc import Callable
@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from clearsum.core.slots import decode_value
+from clearsum.arrays import Floats
 from clearsum.format.model_file import ModelFile
 from clearsum.scoring.encoding import FLAG_KINDS
 
+from ..decision import Column, as_results, interpret
 from .chain import LogRow, digest_of
-from .payload import FLOAT, Software, unpack
+from .payload import FLOAT, REASON_FIELDS, Details, Software, unpack
 from .reader import EPOCH, MICROSECOND
 from .stores.database import LogError
 
@@ -31,27 +32,13 @@ def describe(row: LogRow, model_file: Callable[[str], ModelFile]) -> dict[str, A
 
     details, raw = unpack(row.payload)
     file = model_file(row.model)
-    metadata, numbers = file.metadata, np.frombuffer(raw, FLOAT)
-    names = [feature.name for feature in metadata.features]
-    inputs = [*names, metadata.offset.name] if metadata.offset else names
-    interpreted = numbers[: len(inputs)].tolist()
-    interpreted[: len(names)] = map(decode_value, metadata.features, interpreted)
-    score, *contributions = numbers[len(inputs) :].reshape(-1, metadata.outputs).tolist()
-
-    def by_class(outputs: list[float]) -> Any:
-        return (
-            outputs[0]
-            if len(outputs) == 1
-            else dict(zip(map(str, metadata.labels), outputs, strict=True))
-        )
-
-    optional = {
-        "probability": by_class(details.probability)
-        if metadata.outputs > 1
-        else details.probability,
-        "points": details.points,
-        "offset": metadata.offset and metadata.offset.on_score_scale(numbers[[len(names)]]).item(),
-    }
+    metadata = file.metadata
+    input_count = len(metadata.features) + bool(metadata.offset)
+    numbers = np.frombuffer(raw, FLOAT)
+    inputs, outputs = numbers[:input_count], numbers[input_count:]
+    interpreted = interpret(metadata, inputs)
+    components = [component.name for component in metadata.components]
+    (result,) = as_results(_columns(file, details, inputs, outputs), metadata.labels, components)
     return {
         **heading,
         "caller": details.caller,
@@ -59,24 +46,34 @@ def describe(row: LogRow, model_file: Callable[[str], ModelFile]) -> dict[str, A
         "model": {"name": details.model_name, "id": row.model, "link": metadata.link},
         "software": Software(*details.software)._asdict(),
         "received": {
-            details.spellings.get(name, name): cell
-            for name, cell in zip(inputs, details.received, strict=True)
+            details.field_names.get(name, name): cell
+            for name, cell in zip(interpreted, details.received, strict=True)
         },
-        "interpreted": dict(zip(inputs, interpreted, strict=True)),
-        "flags": [
-            {"feature": name, "kind": FLAG_KINDS[kind]}
-            for name, kind in zip(names, details.flags, strict=True)
-            if kind
-        ],
-        "prediction": details.prediction,
-        **{key: value for key, value in optional.items() if value is not None},
-        "score": by_class(score),
-        "intercept": by_class(file.formula.intercept.tolist()),
-        "contributions": {
-            component.name: by_class(each)
-            for component, each in zip(metadata.components, contributions, strict=True)
-        },
-        "reasons": [
-            dict(zip(("feature", "text", "impact"), each, strict=True)) for each in details.reasons
-        ],
+        "interpreted": interpreted,
+        **result,
+    }
+
+
+def _columns(
+    file: ModelFile, details: Details, inputs: Floats, outputs: Floats
+) -> dict[str, Column | None]:
+    """Return the fields of `Result` that the log keeps, each as a column of one decision."""
+    metadata = file.metadata
+    classes = [metadata.outputs] if metadata.outputs > 1 else []
+    score_then_contributions = outputs.reshape(1, -1, *classes)
+    flags = [
+        {"feature": feature.name, "kind": FLAG_KINDS[kind]}
+        for feature, kind in zip(metadata.features, details.flags, strict=True)
+        if kind
+    ]
+    return {
+        "flags": [flags],
+        "prediction": [details.prediction],
+        "probability": None if details.probability is None else np.array([details.probability]),
+        "points": None if details.points is None else [details.points],
+        "offset": metadata.offset.on_score_scale(inputs[-1:]) if metadata.offset else None,
+        "score": score_then_contributions[:, 0],
+        "intercept": file.formula.intercept.reshape(1, *classes),
+        "contributions": score_then_contributions[:, 1:],
+        "reasons": [[dict(zip(REASON_FIELDS, each, strict=True)) for each in details.reasons]],
     }

@@ -1,12 +1,12 @@
-"""A decision's payload: the salt, the length of a JSON part, that part, and then float64 numbers.
+"""A decision's payload: the salt, the length of some JSON, that JSON, and then float64 numbers.
 
 Names of features and components are in the model file, so the payload goes by position.
 """
 
 import struct
-import uuid
 from collections.abc import Sequence
 from functools import cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +18,14 @@ from clearsum.explanation import Explanation
 from clearsum.model import Model
 from clearsum.version import VERSION
 
-from ..decision import Case
+from ..decision import ScoredBatch
 from .chain import SALT_BYTES, Entry, reference_key, salted
 
 _LENGTH = struct.Struct("<I")
 FLOAT = np.dtype("<f8")
+# A reason is stored as a list of these.
+REASON_FIELDS = ("feature", "text", "impact")
+_reason_values = itemgetter(*REASON_FIELDS)
 
 
 class Software(NamedTuple):
@@ -32,9 +35,9 @@ class Software(NamedTuple):
 
 
 class Details(NamedTuple):
-    """The JSON part, as a list. `received` and `flags` go by feature; an offset is received last.
+    """The JSON, as a list. `received` and `flags` go by feature; an offset is received last.
 
-    `spellings` maps a feature to the field that the caller sent, where the two differ.
+    `field_names` maps a feature to the field that the caller sent, where the two differ.
     """
 
     caller: str | None
@@ -42,11 +45,11 @@ class Details(NamedTuple):
     model_name: str
     software: Sequence[str]
     received: list[Any]
-    spellings: dict[str, str]
+    field_names: dict[str, str]
     flags: list[int]
     prediction: Any
     probability: Any
-    reasons: list[list[Any]]
+    reasons: list[Sequence[Any]]
     points: int | None
 
 
@@ -61,9 +64,8 @@ def numbers_of(explanation: Explanation) -> Floats:
     return np.hstack([each.reshape(len(explanation), -1) for each in columns], dtype=FLOAT)
 
 
-def make_entries(
-    model: Model, explanation: Explanation, ids: Sequence[uuid.UUID], cases: Sequence[Case]
-) -> list[Entry]:
+def make_entries(model: Model, batch: ScoredBatch) -> list[Entry]:
+    explanation, ids, cases = batch.explanation, batch.ids, batch.cases
     names, numbers = model.encoder.names, numbers_of(explanation)
     flags, predictions = explanation.flag_kinds, explanation.prediction.tolist()
     probability, points = explanation.probability, explanation.points
@@ -76,11 +78,11 @@ def make_entries(
             model_name=model.name,
             software=software(model.session.provider),
             received=case.received,
-            spellings={name: str(field) for name, field in renamed if name != field},
+            field_names={name: str(field) for name, field in renamed if name != field},
             flags=flags[row],
             prediction=predictions[row],
             probability=None if probability is None else probability[row].tolist(),
-            reasons=[list(reason.values()) for reason in explanation.reasons[row]],
+            reasons=list(map(_reason_values, explanation.reasons[row])),
             points=None if points is None else int(points.total[row]),
         )
         text = to_json(details)

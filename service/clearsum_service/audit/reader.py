@@ -1,4 +1,4 @@
-"""Find records and models in the log."""
+"""Find decisions and models in the log."""
 
 import heapq
 import uuid
@@ -23,7 +23,7 @@ MICROSECOND = timedelta(microseconds=1)
 
 @dataclass(frozen=True)
 class Selection:
-    """Records that meet every condition given. `until` is not included."""
+    """Rows that meet every condition given. `until` is not included."""
 
     id: uuid.UUID | None = None
     reference: str | None = None
@@ -135,7 +135,7 @@ class MissingModelError(LogError):
 
 
 def streams_of(database: Database, selection: Selection) -> list[Iterator[LogRow]]:
-    """Return the selected records as streams, each in order of time."""
+    """Return the selected rows as streams, each in order of time."""
     conditions = selection.conditions()
     if selection.id is not None or selection.reference is not None:
         found = database.rows(" AND ".join(conditions), *conditions.values())

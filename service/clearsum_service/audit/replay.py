@@ -18,7 +18,7 @@ from .reader import LogReader, MissingModelError, Selection
 
 # More would outlive the young garbage collections, and set off full ones.
 ROWS_AT_ONCE = 500
-# As a share of the largest term, for a record from another runtime version or provider.
+# As a share of the largest term, for a decision from another runtime version or provider.
 TOLERANCE = 1e-12
 
 

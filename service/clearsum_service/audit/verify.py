@@ -1,4 +1,7 @@
-"""Check that no record was edited, removed or reordered."""
+"""Check that no row of the log was edited, removed or reordered.
+
+The messages call a row a record, after the SQL table that holds it, `clearsum_records`.
+"""
 
 import re
 import sqlite3
@@ -41,7 +44,7 @@ class Findings:
 
 
 def verify(reader: LogReader, saved: Iterable[Head], report: Callable[[str], None]) -> Findings:
-    # With no name, SQLite uses a temporary file. Memory could not hold years of erased records.
+    # With no name, SQLite uses a temporary file. Memory could not hold years of erased rows.
     with closing(sqlite3.connect("")) as scratch:
         scratch.execute("CREATE TABLE unexplained (id BLOB PRIMARY KEY, place TEXT)")
         return _verify(reader, set(saved), report, scratch)

@@ -105,7 +105,7 @@ class GroupCommitter:
                 arrived.append(self._waiting.get(timeout=idle))
                 while True:
                     arrived.append(self._waiting.get_nowait())
-            # A request that has given up waiting gets no answer, so it needs no record.
+            # A request that has given up waiting gets no answer, so it need not be logged.
             self._commit(
                 [each for each in arrived if each and each[1].set_running_or_notify_cancel()]
             )

@@ -7,20 +7,18 @@ request goes a slice at a time, and others take their turn in between.
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from clearsum.arrays import Floats
 from clearsum.errors import InputError
-from clearsum.explanation import Explanation
 from clearsum.model import Model
 
 from ..audit.chain import new_ids
 from ..audit.live_log import DecisionLog
 from ..audit.payload import make_entries
-from ..decision import Case, spell_results
+from ..decision import Case, ScoredBatch
 from ..failures import invalid_request
 from ..monitoring.monitor import Monitor
 
@@ -29,21 +27,6 @@ SLICE_TERMS, FEWEST_SLICE_ROWS, MOST_SLICE_ROWS = 5000, 16, 200
 
 Record = Mapping[str, Any]
 Reference = str | int
-
-
-class ScoredBatch:
-    """A batch that has been scored."""
-
-    def __init__(self, explanation: Explanation, cases: list[Case]) -> None:
-        self.explanation, self.cases, self.ids = explanation, cases, new_ids(len(cases))
-
-    @cached_property
-    def explained(self) -> list[dict[str, Any]]:
-        return spell_results(self.explanation, self.ids, self.cases, explain=True)
-
-    @cached_property
-    def brief(self) -> list[dict[str, Any]]:
-        return spell_results(self.explanation, self.ids, self.cases, explain=False)
 
 
 @dataclass(frozen=True)
@@ -92,12 +75,12 @@ class Predictor:
 
     async def _decide(self, model: Model) -> ScoredBatch:
         batch = self._open.pop(model)
-        decisions = ScoredBatch(model.explain_encoded(np.concatenate(batch.values)), batch.cases)
+        explanation = model.explain_encoded(np.concatenate(batch.values))
+        scored = ScoredBatch(explanation, new_ids(len(batch.cases)), batch.cases)
         if self._log is not None:
-            entries = make_entries(model, decisions.explanation, decisions.ids, batch.cases)
-            await self._log.append(model.file, entries)
-        self._monitor.observe(model, decisions.explanation)
-        return decisions
+            await self._log.append(model.file, make_entries(model, scored))
+        self._monitor.observe(model, explanation)
+        return scored
 
 
 def _encode(

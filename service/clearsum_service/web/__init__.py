@@ -1,1 +1,1 @@
-"""The HTTP routes. They sit ahead of BentoML's middleware, which costs more than a prediction."""
+"""HTTP: `api.py` takes each request to its function in `routes/`."""

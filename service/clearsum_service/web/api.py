@@ -1,111 +1,89 @@
-"""The ASGI app: every route, behind the same keys, limits, metrics and form of errors."""
+"""The ASGI app. FastAPI serves every route, but for those that decide, which go ahead of it."""
 
 import time
-from collections import defaultdict
 from http import HTTPStatus
 
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route, Router
-from starlette.types import ASGIApp, Receive, Scope, Send
+from fastapi import FastAPI, Request, Response
+from starlette.routing import Match
+from starlette.types import Receive, Scope, Send
 
-from ..failures import Failure, as_failure
-from ..monitoring import instruments
+from clearsum.version import VERSION
+
+from ..failures import Failure
 from ..worker import Worker
-from .calls.access import admit
-from .calls.call import Call, Operation
+from .calls.call import WORKER, admit
+from .calls.replies import NO_ROUTE, Route, count_reply, latency_of
 from .routes import docs, health, inference, jobs, pages, predict
 
-OPERATIONS = [
-    *predict.OPERATIONS,
-    *health.OPERATIONS,
-    *inference.OPERATIONS,
-    *jobs.OPERATIONS,
-    *pages.OPERATIONS,
-]
-FAILURE_HEADERS = {
-    HTTPStatus.UNAUTHORIZED: {
-        "WWW-Authenticate": 'Basic realm="Clearsum: the key is the password"'
-    },
-    HTTPStatus.REQUEST_TIMEOUT: {"Connection": "close"},
-    HTTPStatus.TOO_MANY_REQUESTS: {"Retry-After": "1"},
-    HTTPStatus.SERVICE_UNAVAILABLE: {"Retry-After": "1"},
-}
+ROUTERS = [module.router for module in (predict, health, inference, jobs, pages, docs)]
+ROUTES = [route for router in ROUTERS for route in router.routes if isinstance(route, Route)]
+# FastAPI's middleware and its solving of dependencies are a large share of one prediction's cost,
+# so `Api` calls these functions itself. Each must take `call: MayPredict`, and nothing else.
+HOT_ROUTES = [route for route in ROUTES if route.endpoint in (predict.predict, inference.infer)]
 
 
 class Api:
-    """BentoML's own app gets the lifespan, and the schema that its clients ask for."""
-
-    def __init__(self, worker: Worker, bentoml_app: ASGIApp) -> None:
-        self._worker, self._bentoml_app = worker, bentoml_app
-        self._in_flight = 0
-
-        async def client_schema(_: Call) -> ASGIApp:
-            return bentoml_app
-
-        by_path: dict[str, dict[str, Operation]] = defaultdict(dict)
-        for operation in (
-            *OPERATIONS,
-            docs.operation_for(OPERATIONS),
-            Operation("GET", "/schema.json", "key", client_schema),
-        ):
-            by_path[operation.path][operation.method] = operation
-        routes = [Route(path, _Path(self, path, each)) for path, each in by_path.items()]
-        self._router = Router(routes, redirect_slashes=False, default=_Path(self, "other", {}))
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self._fastapi = worker, _make_fastapi()
+        for path in (*(route.path for route in ROUTES), NO_ROUTE):
+            latency_of(path)  # Prometheus can only take the rate of a series that starts at 0.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            await self._bentoml_app(scope, receive, send)
-        elif scope["type"] == "http":
-            await self._router(scope, receive, send)
-
-    async def perform(self, operation: Operation, request: Request) -> ASGIApp:
-        call = Call(self._worker, request, admit(self._worker, request, operation.need))
-        if operation.need == "nothing" or operation is health.METRICS:  # Most needed when busy.
-            return await operation.endpoint(call)
-        if self._in_flight >= self._worker.settings.max_in_flight:
-            message = "the server is handling all the requests that it may; try again shortly"
-            raise Failure(HTTPStatus.TOO_MANY_REQUESTS, "too_many_requests", message)
-        self._in_flight += 1
-        try:
-            return await operation.endpoint(call)
-        finally:
-            self._in_flight -= 1
+        scope[WORKER] = self._worker
+        for route in HOT_ROUTES:
+            match, found = route.matches(scope)
+            if match is Match.FULL:
+                response = await route.reply(_call_hot_route, Request({**scope, **found}, receive))
+                await response(scope, receive, send)
+                return
+        await self._fastapi(scope, receive, send)
 
 
-class _Path:
-    """The operations of one path, by method."""
+async def _call_hot_route(request: Request) -> Response:
+    with admit(request, "predict") as call:
+        response: Response = await request.scope["endpoint"](call)
+    return response
 
-    def __init__(self, api: Api, path: str, operations: dict[str, Operation]) -> None:
-        self._api, self._path, self._operations = api, path, operations
-        self._errors = next(iter(operations.values()), OPERATIONS[0]).errors
-        self._latency = instruments.LATENCY.labels(path)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, request = time.perf_counter(), Request(scope, receive)
-        try:
-            response = await self._api.perform(self._choose(request.method), request)
-        except Exception as error:
-            response = self._refuse(request, as_failure(error))
-        status = getattr(response, "status_code", HTTPStatus.OK)
-        instruments.REQUESTS.labels(self._path, int(status)).inc()
-        self._latency.observe(time.perf_counter() - started)
-        await response(scope, receive, send)
+def _make_fastapi() -> FastAPI:
+    app = FastAPI(
+        title="Clearsum",
+        version=VERSION,
+        description="Predictions with their exact breakdown by component.",
+        # FastAPI's own documentation needs no key and loads from a CDN. routes/docs.py has ours.
+        openapi_url=None,
+        separate_input_output_schemas=False,
+        redirect_slashes=False,
+        exception_handlers={404: _refuse_path, 405: _refuse_method},
+        # Its traces and logs could carry what a caller sent to whatever exporter is set up.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    for router in ROUTERS:
+        app.include_router(router)
+    for route in ROUTES:
+        if route.methods == {"GET"}:  # FastAPI does not answer HEAD unless it is told to.
+            app.router.add_api_route(
+                route.path,
+                route.endpoint,
+                methods=["HEAD"],
+                include_in_schema=False,
+                route_class_override=type(route),
+            )
+    return app
 
-    def _choose(self, method: str) -> Operation:
-        if operation := self._operations.get("GET" if method == "HEAD" else method):
-            return operation
-        if not self._operations:
-            message = "there is no such route; /docs.json lists them"
-            raise Failure(HTTPStatus.NOT_FOUND, "not_found", message)
-        message = f"use {' or '.join(self._operations)}"
-        raise Failure(HTTPStatus.METHOD_NOT_ALLOWED, "wrong_method", message)
 
-    def _refuse(self, request: Request, failure: Failure) -> Response:
-        instruments.ERRORS.labels(failure.code).inc()
-        is_browser = request.headers.get("sec-fetch-mode") == "navigate"
-        response = pages.error_page(failure) if is_browser else self._errors.respond(failure)
-        response.headers.update(FAILURE_HEADERS.get(failure.status, {}))
-        if failure.status == HTTPStatus.METHOD_NOT_ALLOWED:
-            response.headers["Allow"] = ", ".join(self._operations)
-        return response
+async def _refuse_path(request: Request, _: Exception) -> Response:
+    started, message = time.perf_counter(), "there is no such route; /docs.json lists them"
+    response = Route.refuse(request, Failure(HTTPStatus.NOT_FOUND, "not_found", message))
+    count_reply(NO_ROUTE, response, started)
+    return response
+
+
+async def _refuse_method(request: Request, _: Exception) -> Response:
+    started, route = time.perf_counter(), request.scope["route"]
+    allowed = [name for each in ROUTES if each.path == route.path for name in each.methods or ()]
+    failure = Failure(HTTPStatus.METHOD_NOT_ALLOWED, "wrong_method", f"use {' or '.join(allowed)}")
+    response: Response = route.refuse(request, failure)
+    response.headers["Allow"] = ", ".join(allowed)
+    count_reply(route.path, response, started)
+    return response

@@ -28,7 +28,7 @@ COLUMNS = ", ".join(LogRow._fields)
 
 
 class LogError(ClearsumError):
-    """The log cannot be read or written. The message holds no data from any record."""
+    """The log cannot be read or written. The message holds no data from any decision."""
 
 
 class Database(ABC):

@@ -4,20 +4,22 @@ import base64
 from functools import lru_cache
 from http import HTTPStatus
 from ipaddress import ip_address
+from typing import Literal
 
-from starlette.requests import Request
+from fastapi import Request
 
 from ...failures import Failure
+from ...keys import Right
 from ...worker import Worker
-from .call import Need
+
+# Where keys are set, a route needs a key with some right, or any key at all.
+Need = Right | Literal["key"]
 
 READING_METHODS = ("GET", "HEAD")
 
 
-def admit(worker: Worker, request: Request, need: Need) -> str | None:
+def check_access(worker: Worker, request: Request, need: Need) -> str | None:
     """Return the name of the caller's key, if keys are set."""
-    if need == "nothing":
-        return None
     # A browser sends saved credentials, and reaches loopback, on behalf of any site.
     if request.method not in READING_METHODS and request.headers.get("sec-fetch-site") in (
         "cross-site",

@@ -1,25 +1,25 @@
-"""What a route is made of. The router and the OpenAPI document are both built from these."""
+"""A request that has been let in. A route's signature says whom it lets in, as `call: MayPredict`.
 
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+FastAPI checks this first, so a caller who is refused has had none of their body read.
+"""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BaseModel
-from pydantic_core import to_json
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.types import ASGIApp
+from fastapi import Depends, Request
+from fastapi.security import HTTPBearer
 
 from ...failures import Failure
-from ...keys import Right
-from ...schemas import ErrorReply
 from ...worker import Worker
+from .access import Need, check_access
 
-JSON = "application/json"
-
-# Where keys are set: a right, any key at all, or nothing, as for a probe.
-Need = Right | Literal["key", "nothing"]
+# Where `Api` puts the worker in each request's ASGI scope.
+WORKER = "clearsum.worker"
+# This only describes the key to OpenAPI. `check_access` reads it, from browsers too.
+_KEY = HTTPBearer(scheme_name="key", auto_error=False)
 
 
 @dataclass(frozen=True)
@@ -36,30 +36,43 @@ class Call:
         return self.key_name or (client[0] if client else None)
 
 
-def json_response(content: Any, status: int = HTTPStatus.OK) -> Response:
-    return Response(to_json(content, inf_nan_mode="strings"), status, media_type=JSON)
+@contextmanager
+def admit(request: Request, need: Need) -> Iterator[Call]:
+    """Check the caller, and hold one of the worker's places until the reply is ready."""
+    worker: Worker = request.scope[WORKER]
+    call = Call(worker, request, check_access(worker, request, need))
+    if worker.requests_in_flight >= worker.settings.max_in_flight:
+        message = "the server is handling all the requests that it may; try again shortly"
+        raise Failure(HTTPStatus.TOO_MANY_REQUESTS, "too_many_requests", message)
+    worker.requests_in_flight += 1
+    try:
+        yield call
+    finally:
+        worker.requests_in_flight -= 1
 
 
-@dataclass(frozen=True)
-class ErrorForm:
-    schema: type[BaseModel] | None
-    respond: Callable[[Failure], Response]
+def _needs(need: Need) -> Any:
+    async def admitted(
+        request: Request, _: Annotated[object, Depends(_KEY)]
+    ) -> AsyncIterator[Call]:
+        with admit(request, need) as call:
+            yield call
+
+    return Depends(admitted, scope="function")
 
 
-USUAL_ERRORS = ErrorForm(ErrorReply, lambda failure: json_response(failure.body(), failure.status))
+async def _anyone(request: Request) -> Call:
+    return Call(request.scope[WORKER], request, None)
 
 
-@dataclass(frozen=True)
-class Operation:
-    """The endpoint's docstring describes it in OpenAPI, and one with none is left out.
+async def _any_key_when_busy(request: Request, _: Annotated[object, Depends(_KEY)]) -> Call:
+    worker = request.scope[WORKER]
+    return Call(worker, request, check_access(worker, request, "key"))
 
-    `replies` maps each media type to its schema, if it has one.
-    """
 
-    method: str
-    path: str
-    need: Need
-    endpoint: Callable[[Call], Awaitable[ASGIApp]]
-    replies: Mapping[str, type[BaseModel] | None] = field(default_factory=dict)
-    status: HTTPStatus = HTTPStatus.OK
-    errors: ErrorForm = USUAL_ERRORS
+MayPredict = Annotated[Call, _needs("predict")]
+MayReadDecisions = Annotated[Call, _needs("decisions")]
+AnyKey = Annotated[Call, _needs("key")]
+# These two hold no place, since probes and metrics are most needed when the server is full.
+Anyone = Annotated[Call, Depends(_anyone)]
+AnyKeyEvenWhenBusy = Annotated[Call, Depends(_any_key_when_busy)]

@@ -15,7 +15,7 @@ from .records import example_record
 
 
 @dataclass(frozen=True)
-class Field:
+class FormField:
     """With no `choices`, it takes a number. On the page, fields are named by their places."""
 
     name: str
@@ -31,27 +31,27 @@ class Field:
         return self.text or None
 
 
-def example_fields(model: Model) -> list[Field]:
+def example_fields(model: Model) -> list[FormField]:
     example, metadata = example_record(model), model.metadata
     fields = [_field(each, example[each.name]) for each in metadata.features]
     if offset := metadata.offset:
-        fields.append(Field(offset.name, str(example[offset.name]), offset.kind))
+        fields.append(FormField(offset.name, str(example[offset.name]), offset.kind))
     return fields
 
 
-def filled_fields(model: Model, sent: Mapping[str, str]) -> list[Field]:
+def filled_fields(model: Model, sent: Mapping[str, str]) -> list[FormField]:
     fields = example_fields(model)
     if sent.get("id") != model.id or any(str(place) not in sent for place in range(len(fields))):
         raise invalid_request(None, "the form is not this model's; open the page again")
     return [replace(field, text=sent[str(place)]) for place, field in enumerate(fields)]
 
 
-def _field(feature: Feature, example: Any) -> Field:
+def _field(feature: Feature, example: Any) -> FormField:
     if isinstance(feature, CategoricalFeature):
-        return Field(feature.name, example or "", "", list(feature.codes))
+        return FormField(feature.name, example or "", "", list(feature.codes))
     if feature.kind == "boolean" and not feature.special:
-        return Field(feature.name, cell_text(example) or "", "", list(BOOLEANS))
+        return FormField(feature.name, cell_text(example) or "", "", list(BOOLEANS))
     hint = f"{feature.knots[0]:g} to {feature.knots[-1]:g}"
     if feature.special:
         hint += f"; codes {', '.join(map(code_name, feature.special))}"
-    return Field(feature.name, code_name(example), hint)
+    return FormField(feature.name, code_name(example), hint)

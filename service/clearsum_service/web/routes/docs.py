@@ -1,168 +1,139 @@
-"""The OpenAPI document, with the features and levels of the models now being served."""
+"""The API's descriptions of itself: OpenAPI, a page to browse it, and what BentoML's client needs.
 
-import re
-from collections.abc import Sequence
+FastAPI writes the OpenAPI document from the routes. What depends on the models being served, which
+can change at any time, is added here on each request.
+"""
+
+from copy import deepcopy
+from http import HTTPStatus
+from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-from starlette.responses import Response
+from fastapi import APIRouter, Response
+from fastapi.responses import FileResponse
 
 from clearsum.model import Model
-from clearsum.version import VERSION
 
-from ...jobs.job import JobOptions
-from ...schemas import PredictRequest
-from ...worker import Worker
-from ..calls.call import JSON, Call, Operation, json_response
+from ...failures import Failure
+from ...schemas import PredictReply, PredictRequest
+from ..calls.call import AnyKey
+from ..calls.replies import JSON, TEMPLATES, Route, json_response, page_response
 from ..inputs.records import example_record, record_schema
-from . import inference, jobs, predict
+from .inference import InferRequest, inputs_of
 
 Json = dict[str, Any]
 
-ERRORS = {
-    400: "invalid_json, incomplete_body",
-    401: "invalid_key",
-    403: "missing_right, no_keys_set, cross_site",
-    404: "unknown_model, unknown_decision, unknown_job, not_found",
-    408: "body_stalled",
-    409: "no_result",
-    410: "decision_purged",
-    413: "body_too_large",
-    415: "unsupported_body",
-    422: "invalid_request, invalid_record, model_required, too_many_records, too_deep",
-    429: "too_many_requests, too_many_jobs",
-    503: "log_unavailable, jobs_unavailable, no_models",
-}
+# The package fastapi-offline carries Swagger UI, so that the page loads nothing from another host.
+SWAGGER = Path(str(files("fastapi_offline")), "static")
+DOCS_FILES = {"swagger-ui.css": SWAGGER, "swagger-ui-bundle.js": SWAGGER, "start.js": TEMPLATES}
+
+router = APIRouter(route_class=Route, include_in_schema=False)
 
 
-def operation_for(operations: Sequence[Operation]) -> Operation:
-    async def show(call: Call) -> Response:
-        return json_response(_Document(call.worker).build(operations))
-
-    return Operation("GET", "/docs.json", "key", show)
+@router.get("/docs")
+async def docs_page(_: AnyKey) -> Response:
+    return page_response("docs.html")
 
 
-class _Document:
-    def __init__(self, worker: Worker) -> None:
-        self._worker, self._models = worker, list(worker.catalogue.models.values())
-        self._schemas: Json = {}
-
-    def build(self, operations: Sequence[Operation]) -> Json:
-        paths: dict[str, Json] = {}
-        for each in operations:
-            if each.endpoint.__doc__:
-                paths.setdefault(each.path, {})[each.method.lower()] = self._describe(each)
-        return {
-            "openapi": "3.1.0",
-            "info": {
-                "title": "Clearsum",
-                "version": VERSION,
-                "description": "Predictions with their exact breakdown by component.",
-            },
-            "paths": paths,
-            "components": {
-                "schemas": self._schemas,
-                "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
-            },
-        }
-
-    def _schema(self, shape: type[BaseModel]) -> Json:
-        schema = shape.model_json_schema(ref_template="#/components/schemas/{model}")
-        self._schemas |= schema.pop("$defs", {})
-        return schema
-
-    def _content(self, media_type: str, shape: type[BaseModel] | None) -> Json:
-        if shape is None:
-            return {media_type: {"schema": {"type": "object"}} if media_type == JSON else {}}
-        if shape.__name__ not in self._schemas:
-            schema = self._schema(shape)
-            self._schemas[shape.__name__] = schema
-        return {media_type: {"schema": {"$ref": f"#/components/schemas/{shape.__name__}"}}}
-
-    def _describe(self, operation: Operation) -> Json:
-        content: Json = {}
-        for media_type, shape in operation.replies.items():
-            content |= self._content(media_type, shape)
-        error = self._content(JSON, operation.errors.schema)
-        described: Json = {
-            "summary": operation.endpoint.__doc__,
-            "tags": [operation.endpoint.__module__.rpartition(".")[2]],
-            "parameters": self._parameters(operation),
-            "responses": {
-                str(operation.status): {"description": operation.status.phrase, "content": content},
-                **{
-                    str(status): {"description": f"Codes: {ERRORS[status]}", "content": error}
-                    for status in sorted(_error_statuses(operation))
-                },
-            },
-        }
-        if self._worker.keys and operation.need != "nothing":
-            described["security"] = [{"key": []}]
-        if operation.method == "POST":
-            described["requestBody"] = {"required": True, "content": self._body(operation)}
-        return described
-
-    def _parameters(self, operation: Operation) -> list[Json]:
-        names = {"type": "string", "enum": [model.name for model in self._models]}
-        ids = {"type": "string", "enum": [model.id for model in self._models]}
-        schemas = {"name": names, "version": ids, "id": {"type": "string", "format": "uuid"}}
-        if operation.endpoint is not jobs.create_job:
-            return [
-                {"name": name, "in": "path", "required": True, "schema": schemas[name]}
-                for name in re.findall(r"{(\w+)}", operation.path)
-            ]
-        options = self._schema(JobOptions)["properties"] | {"model": names}
-        return [
-            {
-                "name": name,
-                "in": "query",
-                "required": name == "model" and len(self._models) > 1,
-                "schema": schema.get("anyOf", [schema])[0],  # A query cannot spell null.
-            }
-            for name, schema in options.items()
-        ]
-
-    def _body(self, operation: Operation) -> Json:
-        if operation.endpoint is predict.predict:
-            schema = {"anyOf": list(map(self._request_for, self._models))}
-            examples = {
-                each.name: {"value": {"model": each.name, "records": [example_record(each)]}}
-                for each in self._models
-            }
-        elif operation.endpoint is inference.infer:
-            schema = self._schema(inference.InferRequest)
-            examples = {each.name: {"value": _example_tensors(each)} for each in self._models}
-        else:
-            return {inference.BINARY: {"schema": {"type": "string", "format": "binary"}}}
-        return {JSON: {"schema": schema, "examples": examples}}
-
-    def _request_for(self, model: Model) -> Json:
-        schema: Json = self._schema(PredictRequest) | {"title": model.name}
-        fields, is_alone = schema["properties"], len(self._models) == 1
-        fields["records"] |= {
-            "items": record_schema(model),
-            "maxItems": self._worker.settings.max_records,
-        }
-        fields["model"] = {"enum": [model.name, *[None] * is_alone]}
-        schema["required"] += [] if is_alone else ["model"]
-        return schema
+@router.get("/docs/{file}")
+async def docs_file(_: AnyKey, file: str) -> Response:
+    if file not in DOCS_FILES:
+        raise Failure(HTTPStatus.NOT_FOUND, "not_found", "there is no such file")
+    return FileResponse(DOCS_FILES[file] / file)
 
 
-def _error_statuses(operation: Operation) -> set[int]:
-    statuses = {503} if operation.need == "nothing" else {401, 403, 429}
-    if operation.method == "POST":
-        statuses |= {400, 404, 408, 413, 415, 422, 503}
-    if "{" in operation.path:
-        statuses.add(404)
-    if operation.path.startswith("/jobs/{id}/"):
-        statuses.add(409)
-    if operation.need == "decisions":
-        statuses |= {410, 503}
-    return statuses
+@router.get("/schema.json")
+async def bentoml_schema(_: AnyKey) -> Response:
+    """BentoML's client reads this to learn which methods it has."""
+    predict = {
+        "name": "predict",
+        "route": "/predict",
+        "batchable": False,
+        "is_task": False,
+        "input": PredictRequest.model_json_schema(),
+        "output": PredictReply.model_json_schema(),
+    }
+    return json_response({"name": "clearsum", "type": "service", "routes": [predict]})
+
+
+@router.get("/docs.json")
+def openapi_document(call: AnyKey) -> Response:
+    """This is not async, so FastAPI runs it on a thread, and predictions need not wait for it."""
+    document, models = (
+        deepcopy(call.request.app.openapi()),
+        [*call.worker.catalogue.models.values()],
+    )
+    _drop_fastapis_own_errors(document)
+    _describe_bodies(document, models, call.worker.settings.max_records)
+    for operation in _operations(document):
+        for parameter in operation.get("parameters", ()):
+            _describe_parameter(parameter, models)
+        if call.worker.keys is None:
+            operation.pop("security", None)
+    return json_response(document)
+
+
+def _operations(document: Json) -> list[Json]:
+    return [operation for methods in document["paths"].values() for operation in methods.values()]
+
+
+def _drop_fastapis_own_errors(document: Json) -> None:
+    """It lists a 422 of its own form for any route with a parameter, though we never send one."""
+    for responses in (operation["responses"] for operation in _operations(document)):
+        if "HTTPValidationError" in str(responses.get("422")):
+            del responses["422"]
+    for name in ("HTTPValidationError", "ValidationError"):
+        del document["components"]["schemas"][name]
+
+
+def _describe_parameter(parameter: Json, models: list[Model]) -> None:
+    names = {"type": "string", "enum": [model.name for model in models]}
+    match parameter["name"]:
+        case "name":
+            parameter["schema"] = names
+        case "model":
+            parameter |= {"schema": names, "required": len(models) > 1}
+        case "version":
+            parameter["schema"]["enum"] = [model.id for model in models]
+        case "id":  # The routes take any text, so that a malformed id is simply not found.
+            parameter["schema"]["format"] = "uuid"
+        case _ if "anyOf" in parameter["schema"]:  # A query has no way to say null.
+            parameter["schema"] = parameter["schema"]["anyOf"][0]
+
+
+def _describe_bodies(document: Json, models: list[Model], most_records: int) -> None:
+    """Give the routes that decide their bodies' schemas, and a working example for each model."""
+    requests = [_request_schema(each, len(models) == 1, most_records) for each in models]
+    records = {
+        each.name: {"model": each.name, "records": [example_record(each)]} for each in models
+    }
+    document["paths"]["/predict"]["post"]["requestBody"] = _body({"anyOf": requests}, records)
+
+    schema = InferRequest.model_json_schema(ref_template="#/components/schemas/{model}")
+    document["components"]["schemas"] |= schema.pop("$defs")
+    tensors = {each.name: _example_tensors(each) for each in models}
+    for path, methods in document["paths"].items():
+        if path.endswith("/infer"):
+            methods["post"]["requestBody"] = _body(schema, tensors)
+
+
+def _body(schema: Json, examples: Json) -> Json:
+    values = {name: {"value": example} for name, example in examples.items()}
+    return {"required": True, "content": {JSON: {"schema": schema, "examples": values}}}
+
+
+def _request_schema(model: Model, is_alone: bool, most_records: int) -> Json:
+    schema: Json = PredictRequest.model_json_schema() | {"title": model.name}
+    fields = schema["properties"]
+    fields["records"] |= {"items": record_schema(model), "maxItems": most_records}
+    fields["model"] = {"enum": [model.name, *[None] * is_alone]}
+    schema["required"] += [] if is_alone else ["model"]
+    return schema
 
 
 def _example_tensors(model: Model) -> Json:
     record = example_record(model)
     cells = {name: float(each) if isinstance(each, bool) else each for name, each in record.items()}
-    tensors = inference.inputs_of(model)
+    tensors = inputs_of(model)
     return {"inputs": [each | {"shape": [1], "data": [cells[each["name"]]]} for each in tensors]}

@@ -1,33 +1,42 @@
 """The Open Inference Protocol (v2, REST). A model's version is its id."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from fastapi import APIRouter, Depends, Response
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
-from starlette.responses import Response
 
 from clearsum.core.features import NumericFeature
 from clearsum.errors import quote
 from clearsum.model import Model
 from clearsum.version import VERSION
 
-from ...deciding.predictor import ScoredBatch
+from ...decision import ScoredBatch
 from ...failures import Failure, check_record_count, invalid_request
 from ...schemas import ErrorDetail, ReferenceText
 from ..calls.bodies import ShapeGuard, read_body
-from ..calls.call import JSON, Call, ErrorForm, Operation, json_response
+from ..calls.call import AnyKey, Anyone, Call, MayPredict
+from ..calls.replies import BINARY, BODY_ERRORS, JSON, KEY_ERRORS, Route, errors, json_response
 from ..inputs.tensors import InputTensor, Message, datatype_of, numpy_type, pack
 from .health import check_ready
 
 JSON_LENGTH = "Inference-Header-Content-Length"
-BINARY = "application/octet-stream"
-
-Output = Callable[[ScoredBatch, slice], NDArray[Any]]
+OUTPUTS = (
+    "prediction",
+    "probability",
+    "score",
+    "offset",
+    "intercept",
+    "contributions",
+    "reasons",
+    "flags",
+    "decision_id",
+)
 
 
 class OutputParameters(Message):
@@ -51,7 +60,7 @@ class InferRequest(Message):
 
 
 class InferenceError(BaseModel):
-    """The protocol's clients need `error` to be text, so the usual parts stand beside it."""
+    """The protocol's clients need `error` to be text, so the usual fields stand beside it."""
 
     error: str
     code: str
@@ -59,39 +68,58 @@ class InferenceError(BaseModel):
     details: list[ErrorDetail]
 
 
-def _refuse(failure: Failure) -> Response:
-    return json_response({"error": failure.message, **failure.body()["error"]}, failure.status)
+class _InferenceRoute(Route):
+    @staticmethod
+    def error_body(failure: Failure) -> dict[str, Any]:
+        return {"error": failure.message, **failure.body()["error"]}
 
 
-def _outputs_of(model: Model) -> dict[str, Output]:
-    """Each takes a batch and some of its rows."""
-
-    def attribute(name: str) -> Output:
-        return lambda batch, rows: getattr(batch.explanation, name)[rows]
-
-    def as_json(name: str) -> Output:
-        return lambda batch, rows: _texts(
-            [to_json(each).decode() for each in attribute(name)(batch, rows)]
-        )
-
-    def intercept(batch: ScoredBatch, rows: slice) -> NDArray[Any]:
-        return np.broadcast_to(batch.explanation.intercept, batch.explanation.score.shape)[rows]
-
-    metadata = model.metadata
-    names = ["prediction", *["probability"] * bool(model.labels), "score"]
-    names += ["offset"] * bool(metadata.offset)
-    return {
-        **{name: attribute(name) for name in names},
-        "intercept": intercept,
-        "contributions": attribute("contributions"),
-        "reasons": as_json("reasons"),
-        "flags": as_json("flags"),
-        "decision_id": lambda batch, rows: _texts(list(map(str, batch.ids[rows]))),
-    }
+# These two only declare the paths' parameters, so that one function can serve both forms of a path.
+async def _name(name: str) -> None: ...
+async def _name_and_version(name: str, version: str) -> None: ...
 
 
-def _texts(values: list[str]) -> NDArray[Any]:
-    return np.array(values, object)
+Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
+
+router = APIRouter(route_class=_InferenceRoute, tags=["inference"])
+_errors = partial(errors, shape=InferenceError)
+
+
+def _model_route(method: str, ending: str, **options: Any) -> Callable[[Endpoint], Endpoint]:
+    """Like `router.api_route`, for both of a model's paths: with its version, and without."""
+
+    def register(endpoint: Endpoint) -> Endpoint:
+        for start, parameters in (
+            ("/v2/models/{name}", _name),
+            ("/v2/models/{name}/versions/{version}", _name_and_version),
+        ):
+            router.add_api_route(
+                start + ending,
+                endpoint,
+                methods=[method],
+                dependencies=[Depends(parameters)],
+                response_model=dict,
+                **options,
+            )
+        return endpoint
+
+    return register
+
+
+def _outputs_of(model: Model) -> list[str]:
+    """Return the fields of a decision's `Result` that this model offers as tensors."""
+    absent = {"probability": not model.labels, "offset": not model.metadata.offset}
+    return [field for field in OUTPUTS if not absent.get(field)]
+
+
+def _output(batch: ScoredBatch, field: str, rows: slice) -> NDArray[Any]:
+    """A tensor holds numbers or text, so a list of objects, such as the reasons, goes as JSON."""
+    column = batch.column(field)
+    assert column is not None, "`_outputs_of` offers only the fields that the model has"
+    if not isinstance(column, list):
+        return column[rows]
+    texts = [each if isinstance(each, str) else to_json(each).decode() for each in column[rows]]
+    return np.array(texts, object)
 
 
 def inputs_of(model: Model) -> list[dict[str, Any]]:
@@ -111,25 +139,40 @@ def _find_model(call: Call) -> Model:
     return model
 
 
-async def server_metadata(_: Call) -> Response:
-    """The server's name, version and extensions"""
+@router.get(
+    "/v2",
+    response_model=dict,
+    responses=_errors(*KEY_ERRORS),
+    summary="The server's name, version and extensions",
+)
+async def server_metadata(_: AnyKey) -> Response:
     extensions = ["binary_tensor_data"]
     return json_response({"name": "clearsum", "version": VERSION, "extensions": extensions})
 
 
-async def server_live(_: Call) -> Response:
-    """Whether the process answers"""
+@router.get(
+    "/v2/health/live",
+    response_model=dict,
+    responses=_errors(503),
+    summary="Whether the process answers",
+)
+async def server_live() -> Response:
     return json_response({"live": True})
 
 
-async def server_ready(call: Call) -> Response:
-    """Whether decisions can be made and logged"""
+@router.get(
+    "/v2/health/ready",
+    response_model=dict,
+    responses=_errors(503),
+    summary="Whether decisions can be made and logged",
+)
+async def server_ready(call: Anyone) -> Response:
     check_ready(call.worker)
     return json_response({"ready": True})
 
 
-async def model_ready(call: Call) -> Response:
-    """Whether this model can decide"""
+@_model_route("GET", "/ready", responses=_errors(404, 503), summary="Whether this model can decide")
+async def model_ready(call: Anyone) -> Response:
     check_ready(call.worker)
     name, models = call.request.path_params["name"], call.worker.catalogue.models
     if name not in models:  # A probe needs no key, so it is not told the other names.
@@ -137,11 +180,13 @@ async def model_ready(call: Call) -> Response:
     return json_response({"name": _find_model(call).name, "ready": True})
 
 
-async def model_metadata(call: Call) -> Response:
-    """A model's input and output tensors"""
+@_model_route(
+    "GET", "", responses=_errors(*KEY_ERRORS, 404), summary="A model's input and output tensors"
+)
+async def model_metadata(call: AnyKey) -> Response:
     model = _find_model(call)
-    nothing = ScoredBatch(model.explain([]), [])
-    empty = {name: output(nothing, slice(0)) for name, output in _outputs_of(model).items()}
+    nothing = ScoredBatch(model.explain([]), [], [])
+    empty = {name: _output(nothing, name, slice(0)) for name in _outputs_of(model)}
     outputs = [
         {"name": name, "datatype": datatype_of(values), "shape": [-1, *values.shape[1:]]}
         for name, values in empty.items()
@@ -150,8 +195,13 @@ async def model_metadata(call: Call) -> Response:
     return json_response({**heading, "inputs": inputs_of(model), "outputs": outputs})
 
 
-async def infer(call: Call) -> Response:
-    """Score one tensor of shape [n] for each feature"""
+@_model_route(
+    "POST",
+    "/infer",
+    responses={200: {"content": {BINARY: {}}}, **_errors(*KEY_ERRORS, *BODY_ERRORS)},
+    summary="Score one tensor of shape [n] for each feature",
+)
+async def infer(call: MayPredict) -> Response:
     model, settings = _find_model(call), call.worker.settings
     head, raw = await _read_json_and_binary(call)
     request = InferRequest.model_validate_json(head)
@@ -171,7 +221,7 @@ async def infer(call: Call) -> Response:
     references = [request.id] * len(records) if request.id else None
     async for batch, rows in call.worker.predictor.predict(model, records, references, call.caller):
         for name, own in pieces.items():
-            values = offered[name](batch, rows)
+            values = _output(batch, name, rows)
             own.append(pack(values) if binary[name] else to_json(values.ravel().tolist())[1:-1])
             shape = [len(records), *values.shape[1:]]
             headings[name] = {"name": name, "datatype": datatype_of(values), "shape": shape}
@@ -235,7 +285,7 @@ def _with_exact_codes(tensor: InputTensor, cells: list[Any], codes: tuple[float,
 def _reply(
     heading: dict[str, str], outputs: list[tuple[dict[str, Any], bool, list[bytes]]]
 ) -> Response:
-    """Each output is its own heading, whether it is binary, and its data in parts."""
+    """Each output is its own heading, whether it is binary, and its data in pieces."""
     tensors, raw = [], []
     for own, is_binary, pieces in outputs:
         if is_binary:
@@ -251,23 +301,3 @@ def _reply(
     return Response(
         b"".join([head, *raw]), headers={JSON_LENGTH: str(len(head))}, media_type=BINARY
     )
-
-
-_OF_THE_SERVER = [
-    Operation("GET", "/v2", "key", server_metadata, {JSON: None}),
-    Operation("GET", "/v2/health/live", "nothing", server_live, {JSON: None}),
-    Operation("GET", "/v2/health/ready", "nothing", server_ready, {JSON: None}),
-]
-_OF_A_MODEL = [
-    operation
-    for path in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
-    for operation in (
-        Operation("GET", path, "key", model_metadata, {JSON: None}),
-        Operation("GET", f"{path}/ready", "nothing", model_ready, {JSON: None}),
-        Operation("POST", f"{path}/infer", "predict", infer, {JSON: None, BINARY: None}),
-    )
-]
-OPERATIONS = [
-    replace(each, errors=ErrorForm(InferenceError, _refuse))
-    for each in _OF_THE_SERVER + _OF_A_MODEL
-]

@@ -6,20 +6,22 @@ import os
 from datetime import UTC, datetime
 from http import HTTPStatus
 from pathlib import Path
+from typing import Annotated, Any
 
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
-from starlette.responses import FileResponse, Response
 
 from clearsum.batch.receipt import receipt_path
 from clearsum.errors import ClearsumError
 from clearsum.model import Model
 
-from ...decision import identify
 from ...failures import Failure, invalid_request
 from ...jobs.job import Job, JobOptions, Order, State
-from ...schemas import ModelIdentity
+from ...schemas import ModelIdentity, identify
 from ..calls.bodies import check_headers, pieces
-from ..calls.call import JSON, Call, Operation, json_response
+from ..calls.call import Call, MayPredict
+from ..calls.replies import BINARY, BODY_ERRORS, JSON, KEY_ERRORS, Route, errors, json_response
 
 MEDIA_TYPES = {
     ".csv": "text/csv",
@@ -27,9 +29,15 @@ MEDIA_TYPES = {
     ".jsonl": "application/jsonl",
     ".json": JSON,
 }
-RESULT_FILES = dict.fromkeys(each for each in MEDIA_TYPES.values() if each != JSON)
+# How OpenAPI describes an upload, and a download of rows.
+UPLOAD = {"required": True, "content": {BINARY: {"schema": {"type": "string", "format": "binary"}}}}
+ROWS: dict[int | str, dict[str, Any]] = {
+    200: {"content": {each: {} for each in MEDIA_TYPES.values() if each != JSON}},
+    **errors(404, 409),
+}
 
 logger = logging.getLogger("bentoml.clearsum")
+router = APIRouter(route_class=Route, tags=["jobs"], responses=errors(*KEY_ERRORS))
 
 
 class JobReply(State):
@@ -44,9 +52,18 @@ class JobList(BaseModel):
     jobs: list[JobReply]
 
 
-async def create_job(call: Call) -> Response:
-    """Score a file, which is the request's whole body"""
-    queue, options = call.worker.jobs, _read_options(call)
+@router.post(
+    "/jobs",
+    status_code=HTTPStatus.ACCEPTED,
+    response_model=JobReply,
+    responses=errors(*BODY_ERRORS),
+    openapi_extra={"requestBody": UPLOAD},
+    summary="Score a file, which is the request's whole body",
+)
+async def create_job(call: MayPredict, options: Annotated[JobOptions, Query()]) -> Response:
+    queue, query = call.worker.jobs, call.request.query_params
+    if repeated := [name for name in query if name != "keep" and len(query.getlist(name)) > 1]:
+        raise invalid_request(repeated[0], "is given twice")
     model = call.worker.catalogue.find(options.model)
     if call.request.headers.get("content-type", "").lower().startswith("multipart/"):
         message = "send the file itself as the body, as curl --data-binary @FILE does"
@@ -66,13 +83,6 @@ async def create_job(call: Call) -> Response:
     response = json_response(_describe(call, job, order, State()), HTTPStatus.ACCEPTED)
     response.headers["Location"] = f"/jobs/{job.id}"
     return response
-
-
-def _read_options(call: Call) -> JobOptions:
-    query = call.request.query_params
-    if repeated := [name for name in query if name != "keep" and len(query.getlist(name)) > 1]:
-        raise invalid_request(repeated[0], "is given twice")
-    return JobOptions.model_validate({**query, "keep": query.getlist("keep")})
 
 
 async def _receive(call: Call, job: Job, model: Model, options: JobOptions) -> Order:
@@ -98,32 +108,41 @@ def _describe(call: Call, job: Job, order: Order, state: State) -> JobReply:
     return JobReply(id=job.id, expires=expires, **facts)
 
 
-async def _find(call: Call) -> tuple[Job, Order, State]:
-    text = call.request.path_params["id"]
-    return await asyncio.to_thread(call.worker.jobs.find, text, call.key_name)
+async def _find(call: Call, id: str) -> tuple[Job, Order, State]:
+    return await asyncio.to_thread(call.worker.jobs.find, id, call.key_name)
 
 
-async def list_jobs(call: Call) -> Response:
-    """List your jobs, oldest first"""
+@router.get("/jobs", response_model=JobList, summary="List your jobs, oldest first")
+async def list_jobs(call: MayPredict) -> Response:
     placed = await asyncio.to_thread(call.worker.jobs.placed)
     own = [_describe(call, *each) for each in placed if each[1].owner == call.key_name]
     return json_response(JobList(jobs=own))
 
 
-async def show_job(call: Call) -> Response:
-    """Read a job's status and progress"""
-    return json_response(_describe(call, *await _find(call)))
+@router.get(
+    "/jobs/{id}",
+    response_model=JobReply,
+    responses=errors(404),
+    summary="Read a job's status and progress",
+)
+async def show_job(call: MayPredict, id: str) -> Response:
+    return json_response(_describe(call, *await _find(call, id)))
 
 
-async def delete_job(call: Call) -> Response:
-    """Cancel a job if it has not ended, and delete its files"""
-    job, _, _ = await _find(call)
+@router.delete(
+    "/jobs/{id}",
+    status_code=HTTPStatus.NO_CONTENT,
+    responses=errors(404),
+    summary="Cancel a job if it has not ended, and delete its files",
+)
+async def delete_job(call: MayPredict, id: str) -> Response:
+    job, _, _ = await _find(call, id)
     await asyncio.to_thread(call.worker.jobs.discard, job)
     return Response(status_code=HTTPStatus.NO_CONTENT)
 
 
-async def _succeeded(call: Call) -> tuple[Job, JobOptions]:
-    job, order, state = await _find(call)
+async def _succeeded(call: Call, id: str) -> tuple[Job, JobOptions]:
+    job, order, state = await _find(call, id)
     if state.status != "succeeded":
         message = f"the job has no files to give, since its status is {state.status}"
         raise Failure(HTTPStatus.CONFLICT, "no_result", message)
@@ -134,32 +153,36 @@ def _download(path: Path) -> Response:
     return FileResponse(path, media_type=MEDIA_TYPES[path.suffix], filename=path.name)
 
 
-async def job_result(call: Call) -> Response:
-    """Download the scored rows"""
-    job, options = await _succeeded(call)
+@router.get(
+    "/jobs/{id}/result",
+    response_class=FileResponse,
+    responses=ROWS,
+    summary="Download the scored rows",
+)
+async def job_result(call: MayPredict, id: str) -> Response:
+    job, options = await _succeeded(call, id)
     return _download(job.file("result", options))
 
 
-async def job_rejects(call: Call) -> Response:
-    """Download the rows that were set aside, each with its cause"""
-    job, options = await _succeeded(call)
+@router.get(
+    "/jobs/{id}/rejects",
+    response_class=FileResponse,
+    responses=ROWS,
+    summary="Download the rows that were set aside, each with its cause",
+)
+async def job_rejects(call: MayPredict, id: str) -> Response:
+    job, options = await _succeeded(call, id)
     if not options.rejects:
         raise Failure(HTTPStatus.CONFLICT, "no_result", "the job was made without rejects=true")
     return _download(job.file("rejects", options))
 
 
-async def job_receipt(call: Call) -> Response:
-    """Download the receipt: the model's id, the files' hashes and the counts"""
-    job, options = await _succeeded(call)
+@router.get(
+    "/jobs/{id}/receipt",
+    response_model=dict,
+    responses=errors(404, 409),
+    summary="Download the receipt: the model's id, the files' hashes and the counts",
+)
+async def job_receipt(call: MayPredict, id: str) -> Response:
+    job, options = await _succeeded(call, id)
     return _download(receipt_path(job.file("result", options)))
-
-
-OPERATIONS = [
-    Operation("POST", "/jobs", "predict", create_job, {JSON: JobReply}, HTTPStatus.ACCEPTED),
-    Operation("GET", "/jobs", "predict", list_jobs, {JSON: JobList}),
-    Operation("GET", "/jobs/{id}", "predict", show_job, {JSON: JobReply}),
-    Operation("DELETE", "/jobs/{id}", "predict", delete_job, status=HTTPStatus.NO_CONTENT),
-    Operation("GET", "/jobs/{id}/result", "predict", job_result, RESULT_FILES),
-    Operation("GET", "/jobs/{id}/rejects", "predict", job_rejects, RESULT_FILES),
-    Operation("GET", "/jobs/{id}/receipt", "predict", job_receipt, {JSON: None}),
-]

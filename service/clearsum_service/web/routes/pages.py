@@ -1,55 +1,37 @@
-"""Pages for people. They load nothing from other hosts, and only the API docs run a script."""
+"""Pages for people. They load nothing from other hosts, and run no script."""
 
 import asyncio
 from http import HTTPStatus
-from importlib.resources import files
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
-from starlette.responses import FileResponse, HTMLResponse, Response
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import HTMLResponse
 
-from clearsum.core.slots import decode_value
-from clearsum.display.rendering import make_environment
 from clearsum.errors import InputError
 from clearsum.format.metadata import Metadata
 from clearsum.model import Model
 
-from ...decision import identify
-from ...failures import Failure
+from ...decision import interpret
+from ...schemas import identify
 from ..calls.bodies import read_body
-from ..calls.call import Call, Operation
-from ..inputs.form import Field, example_fields, filled_fields
+from ..calls.call import AnyKey, Call, MayPredict, MayReadDecisions
+from ..calls.replies import PAGE_HEADERS, Route, page_response
+from ..inputs.form import FormField, example_fields, filled_fields
 from .predict import find_decision
 
-TEMPLATES = Path(__file__).parent.parent / "templates"
-SWAGGER = Path(str(files("bentoml")), "_internal", "server", "static_content")
-DOCS_FILES = {"swagger-ui.css": SWAGGER, "swagger-ui-bundle.js": SWAGGER, "start.js": TEMPLATES}
-HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
-    "img-src 'self' data:; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
-    "Cache-Control": "no-store",
-    "X-Content-Type-Options": "nosniff",
-}
+ModelName = Annotated[str | None, Query(alias="model")]
 
-_environment = make_environment(TEMPLATES)
+router = APIRouter(route_class=Route, include_in_schema=False)
 
 
-def _page(name: str, status: int = HTTPStatus.OK, **facts: Any) -> Response:
-    return HTMLResponse(_environment.get_template(name).render(facts), status, HEADERS)
-
-
-def error_page(failure: Failure) -> Response:
-    return _page("error.html", failure.status, failure=failure)
-
-
-def _chosen_model(call: Call) -> Model:
+def _chosen_model(call: Call, name: str | None) -> Model:
     first = next(iter(call.worker.catalogue.models), None)
-    return call.worker.catalogue.find(call.request.query_params.get("model", first))
+    return call.worker.catalogue.find(first if name is None else name)
 
 
-def _home_page(call: Call, model: Model, fields: list[Field], problem: str = "") -> Response:
-    return _page(
+def _home_page(call: Call, model: Model, fields: list[FormField], problem: str = "") -> Response:
+    return page_response(
         "home.html",
         HTTPStatus.UNPROCESSABLE_ENTITY if problem else HTTPStatus.OK,
         models=[(each, each.metadata) for each in call.worker.catalogue.models.values()],
@@ -61,6 +43,7 @@ def _home_page(call: Call, model: Model, fields: list[Field], problem: str = "")
 
 
 def _decision_page(decision: dict[str, Any], metadata: Metadata) -> Response:
+    """Draw a `Result` that also has `model`, `received` and `interpreted`, as a logged one does."""
     from clearsum.display.waterfall import draw_waterfall  # Matplotlib is slow to import.
 
     def own(number: Any) -> Any:
@@ -79,7 +62,7 @@ def _decision_page(decision: dict[str, Any], metadata: Metadata) -> Response:
         "probability": own(decision.get("probability")),
         "waterfall": draw_waterfall(metadata, read, intercept, offset, [*contributions.values()]),
     }
-    return _page(
+    return page_response(
         "decision.html",
         decision=decision | shown,
         inputs=zip(read, decision["received"].values(), read.values(), strict=True),
@@ -88,13 +71,15 @@ def _decision_page(decision: dict[str, Any], metadata: Metadata) -> Response:
     )
 
 
-async def home(call: Call) -> Response:
-    model = _chosen_model(call)
+@router.get("/")
+async def home(call: AnyKey, name: ModelName = None) -> Response:
+    model = _chosen_model(call, name)
     return _home_page(call, model, example_fields(model))
 
 
-async def try_model(call: Call) -> Response:
-    model, body = _chosen_model(call), await read_body(call)
+@router.post("/")
+async def try_model(call: MayPredict, name: ModelName = None) -> Response:
+    model, body = _chosen_model(call, name), await read_body(call)
     fields = filled_fields(model, dict(parse_qsl(body.decode("latin-1"), keep_blank_values=True)))
     record = {field.name: field.cell for field in fields}
     try:
@@ -105,36 +90,19 @@ async def try_model(call: Call) -> Response:
         problem = "; ".join(f"{each.column}: {each.cause}" for each in error.problems)
         return _home_page(call, model, fields, problem)
     metadata = model.metadata
-    values = zip(metadata.features, batch.explanation.values[rows.start].tolist(), strict=True)
-    read = record | {feature.name: decode_value(feature, value) for feature, value in values}
+    read = interpret(metadata, batch.explanation.inputs[rows.start])
     facts = {"model": identify(model), "received": record, "interpreted": read}
     return await asyncio.to_thread(_decision_page, batch.explained[rows.start] | facts, metadata)
 
 
-async def decision(call: Call) -> Response:
-    found, file = await find_decision(call.worker, call.request.query_params.get("id", "").strip())
+@router.get("/decision")
+async def decision(call: MayReadDecisions, id: str = "") -> Response:
+    found, file = await find_decision(call.worker, id.strip())
     return await asyncio.to_thread(_decision_page, found, file.metadata)
 
 
-async def report(call: Call) -> Response:
-    return HTMLResponse(await call.worker.reports.page(_chosen_model(call)), headers=HEADERS)
-
-
-async def docs(_: Call) -> Response:
-    return _page("docs.html")
-
-
-async def docs_file(call: Call) -> Response:
-    if (name := call.request.path_params["file"]) not in DOCS_FILES:
-        raise Failure(HTTPStatus.NOT_FOUND, "not_found", "there is no such file")
-    return FileResponse(DOCS_FILES[name] / name)
-
-
-OPERATIONS = [
-    Operation("GET", "/", "key", home),
-    Operation("POST", "/", "predict", try_model),
-    Operation("GET", "/decision", "decisions", decision),
-    Operation("GET", "/report", "key", report),
-    Operation("GET", "/docs", "key", docs),
-    Operation("GET", "/docs/{file}", "key", docs_file),
-]
+@router.get("/report")
+async def report(call: AnyKey, name: ModelName = None) -> Response:
+    return HTMLResponse(
+        await call.worker.reports.page(_chosen_model(call, name)), headers=PAGE_HEADERS
+    )

@@ -1,20 +1,62 @@
-"""Predictions, the models that make them, and the decisions on record."""
+"""Predictions, the models that make them, and the logged decisions."""
 
 import asyncio
 from http import HTTPStatus
 from typing import Any
 
+from fastapi import APIRouter, Response
 from pydantic_core import to_json
-from starlette.responses import Response
 
 from clearsum.format.model_file import ModelFile
 
-from ...decision import identify
 from ...failures import Failure
-from ...schemas import ModelList, PredictReply, PredictRequest
+from ...schemas import ModelList, PredictReply, PredictRequest, identify
 from ...worker import Worker
 from ..calls.bodies import ShapeGuard, read_body
-from ..calls.call import JSON, Call, Operation, json_response
+from ..calls.call import AnyKey, MayPredict, MayReadDecisions
+from ..calls.replies import BODY_ERRORS, JSON, KEY_ERRORS, Route, errors, json_response
+
+router = APIRouter(route_class=Route, tags=["predict"], responses=errors(*KEY_ERRORS))
+
+
+@router.post(
+    "/predict",
+    response_model=PredictReply,
+    responses=errors(*BODY_ERRORS),
+    summary="Score records, with each score's breakdown and reasons",
+)
+async def predict(call: MayPredict) -> Response:
+    # The body is no parameter, since FastAPI would read all of it before any limit was checked.
+    settings = call.worker.settings
+    body = await read_body(call, ShapeGuard(settings.max_nesting, settings.max_records))
+    request = PredictRequest.model_validate_json(body)
+    return Response(await answer(call.worker, request, call.caller), media_type=JSON)
+
+
+@router.get("/models", response_model=ModelList, summary="List the models")
+async def list_models(call: AnyKey) -> Response:
+    return json_response({"models": list(map(identify, call.worker.catalogue.models.values()))})
+
+
+@router.get(
+    "/models/{name}",
+    response_model=dict,
+    responses=errors(404),
+    summary="Describe a model, as `clearsum inspect --json` does",
+)
+async def describe_model(call: AnyKey, name: str) -> Response:
+    return json_response(call.worker.catalogue.find(name).describe())
+
+
+@router.get(
+    "/decisions/{id}",
+    response_model=dict,
+    responses=errors(404, 410, 503),
+    summary="Read a logged decision",
+)
+async def show_decision(call: MayReadDecisions, id: str) -> Response:
+    decision, _ = await find_decision(call.worker, id)
+    return json_response(decision)
 
 
 async def answer(worker: Worker, request: PredictRequest, caller: str | None) -> bytes:
@@ -32,35 +74,3 @@ async def find_decision(worker: Worker, text: str) -> tuple[dict[str, Any], Mode
     if worker.log is None:
         raise Failure(HTTPStatus.NOT_FOUND, "unknown_decision", "the decision log is off")
     return await asyncio.to_thread(worker.log.find, text)
-
-
-async def predict(call: Call) -> Response:
-    """Score records, with each score's breakdown and reasons"""
-    settings = call.worker.settings
-    body = await read_body(call, ShapeGuard(settings.max_nesting, settings.max_records))
-    request = PredictRequest.model_validate_json(body)
-    return Response(await answer(call.worker, request, call.caller), media_type=JSON)
-
-
-async def list_models(call: Call) -> Response:
-    """List the models"""
-    return json_response({"models": list(map(identify, call.worker.catalogue.models.values()))})
-
-
-async def describe_model(call: Call) -> Response:
-    """Describe a model, as `clearsum inspect --json` does"""
-    return json_response(call.worker.catalogue.find(call.request.path_params["name"]).describe())
-
-
-async def show_decision(call: Call) -> Response:
-    """Read a logged decision"""
-    decision, _ = await find_decision(call.worker, call.request.path_params["id"])
-    return json_response(decision)
-
-
-OPERATIONS = [
-    Operation("POST", "/predict", "predict", predict, {JSON: PredictReply}),
-    Operation("GET", "/models", "key", list_models, {JSON: ModelList}),
-    Operation("GET", "/models/{name}", "key", describe_model, {JSON: None}),
-    Operation("GET", "/decisions/{id}", "decisions", show_decision, {JSON: None}),
-]
