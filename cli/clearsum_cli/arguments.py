@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from clearsum.errors import ClearsumError
+from clearsum_cli.suggestions import one_of
 
 if TYPE_CHECKING:
     from clearsum.files.parts import FileOptions
@@ -47,7 +48,7 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--encoding", metavar="NAME", help="such as cp1252 (default: utf-8)")
     group.add_argument(
         "--decimal",
-        choices=[".", ","],
+        **one_of(".", ","),
         metavar="MARK",
         help="the decimal mark, . or , (default: detected); giving it allows thousands separators",
     )

@@ -5,14 +5,13 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from itertools import takewhile
-from typing import Any
 
-from clearsum.errors import ClearsumError, quote, suggest
+from clearsum.errors import ClearsumError
 from clearsum.version import VERSION
 from clearsum_cli.commands.checking import audit, drift, inspect, report, verify
 from clearsum_cli.commands.making import demo, train
 from clearsum_cli.commands.using import score, serve, tables
+from clearsum_cli.suggestions import SuggestingParser
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -30,28 +29,8 @@ COMMANDS = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
-    """Suggests what a mistyped flag, command or choice meant."""
-
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        # Checked first, since argparse would report a mistyped required flag as merely absent.
-        flags = self._option_string_actions
-        for word in takewhile("--".__ne__, args if self._subparsers is None else ()):
-            flag = word.partition("=")[0]
-            if flag.startswith("--") and " " not in flag and flag not in flags:
-                self.error(f"there is no option {quote(flag)}{suggest(flag.lower(), flags)}")
-        return super().parse_known_args(args, namespace)
-
-    def _check_value(self, action: argparse.Action, value: Any) -> None:
-        try:
-            super()._check_value(action, value)
-        except argparse.ArgumentError as error:
-            error.message += suggest(str(value).lower(), action.choices or ())
-            raise
-
-
 def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+    parser = SuggestingParser(
         prog="clearsum",
         description="Fit, score and serve sparse additive models that explain every prediction.",
         allow_abbrev=False,
@@ -67,7 +46,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    arguments = build_parser().parse_args(sys.argv[1:] if argv is None else argv)
     # Unwinding, unlike dying at once, removes temporary files and stops child processes.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

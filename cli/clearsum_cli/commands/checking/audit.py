@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from clearsum.errors import ClearsumError
 from clearsum_cli.arguments import CHECK_FAILED, add_audit_option, positive_integer, require_extras
 from clearsum_cli.printing.summary import count
+from clearsum_cli.suggestions import one_of
 
 if TYPE_CHECKING:
     from clearsum_service.audit.reader import Selection
@@ -39,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     export, replay = add(_export, "export"), add(_replay, "replay")
     export.add_argument("--out", type=Path, metavar="FILE.jsonl", help="default: standard output")
     replay.add_argument("id", nargs="?", type=uuid.UUID, metavar="ID")
-    replay.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
+    replay.add_argument("--device", **one_of("cpu", "cuda"), default="cpu", help="default: cpu")
     for each in (export, replay):
         each.add_argument("--since", type=_moment, metavar="TIME", help=TIME)
         each.add_argument("--until", type=_moment, metavar="TIME", help="not included")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from clearsum_cli.arguments import add_file_options, positive_integer, require_extras
+from clearsum_cli.suggestions import one_of
 
 TASKS = ["binary", "multiclass", "regression", "poisson", "gamma", "tweedie", "quantile"]
 OPPOSITES = {
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
     data = parser.add_argument_group("the data")
-    data.add_argument("--task", choices=TASKS, help="default: inferred from the target")
+    data.add_argument("--task", **one_of(*TASKS), help="default: inferred from the target")
     data.add_argument("--positive", metavar="LABEL", help="default: the last in sorted order")
     data.add_argument("--weight", metavar="COL", help="a column of row weights")
     data.add_argument("--exposure", metavar="COL", help="predictions are in proportion to it")
@@ -65,14 +66,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="COL=LOW,...,HIGH",
         help="the levels of a monotone category, in order; may be repeated",
     )
-    model.add_argument("--hierarchy", choices=["strong", "weak", "none"], help="default: strong")
+    model.add_argument("--hierarchy", **one_of("strong", "weak", "none"), help="default: strong")
     model.add_argument(
         "--max-components", type=positive_integer, metavar="K", help="default: the fit chooses"
     )
     model.add_argument("--penalty", type=float, metavar="LAMBDA", help="set the size by λ instead")
 
     running = parser.add_argument_group("the run")
-    running.add_argument("--device", choices=["auto", "cpu", "cuda"], help="default: auto")
+    running.add_argument("--device", **one_of("auto", "cpu", "cuda"), help="default: auto")
     running.add_argument("--threads", type=positive_integer, metavar="N", help="default: all cores")
     running.add_argument("--seed", type=int, metavar="N", help="default: 0")
 

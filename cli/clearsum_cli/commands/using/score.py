@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from clearsum.errors import ClearsumError
 from clearsum_cli.arguments import add_file_options, file_options, positive_integer, require_extras
 from clearsum_cli.printing.summary import count
+from clearsum_cli.suggestions import one_of
 
 if TYPE_CHECKING:
     from clearsum.batch.receipt import Counts
@@ -34,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rejects", type=Path, metavar="FILE", help="write bad rows here instead of stopping"
     )
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
+    parser.add_argument("--device", **one_of("cpu", "cuda"), default="cpu", help="default: cpu")
     parser.add_argument(
         "--threads", type=positive_integer, default=2, metavar="N", help="default: 2"
     )
@@ -60,9 +61,9 @@ def run(arguments: argparse.Namespace) -> None:
         rejects=arguments.rejects is not None,
     )
     model = load(arguments.model, arguments.device)
-    layout = "{percentage:3.0f}%|{bar:30}| {desc} {elapsed}<{remaining}"
+    bar_format = "{percentage:3.0f}%|{bar:30}| {desc} {elapsed}<{remaining}"
     # With None, tqdm draws only on a terminal.
-    with tqdm(total=1.0, bar_format=layout, leave=False, disable=None) as bar:
+    with tqdm(total=1.0, bar_format=bar_format, leave=False, disable=None) as bar:
 
         def show(share: float, counts: "Counts") -> None:
             bar.set_description_str(count(counts.read, "row"), refresh=False)

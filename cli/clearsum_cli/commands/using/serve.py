@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from clearsum_cli.arguments import add_audit_option, positive_integer, require_extras
+from clearsum_cli.suggestions import one_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--workers", type=positive_integer, metavar="N", help="processes (default: 1)"
     )
-    parser.add_argument("--device", choices=["cpu", "cuda"], help="default: cpu")
+    parser.add_argument("--device", **one_of("cpu", "cuda"), help="default: cpu")
     add_audit_option(parser, ", or off")
     parser.add_argument(
         "--jobs", type=Path, metavar="FOLDER", help="for batch jobs (default: jobs)"
