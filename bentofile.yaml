@@ -22,6 +22,7 @@ python:
     - "openpyxl>=3.1"
     - "pyarrow>=18"
     - "pydantic>=2.9"
+    - "python-dateutil>=2.9"
     - "tqdm>=4.66"
     - "bentoml>=1.4.40,<1.5"
     - "fastapi>=0.168"

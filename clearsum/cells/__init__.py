@@ -1,1 +1,1 @@
-"""What users' values mean: frames of rows, and their cells as numbers or levels."""
+"""What users' values mean: frames of rows, and their cells as numbers, levels or dates."""

@@ -56,7 +56,7 @@ def test_validation_by_time_sees_a_late_change():
 @pytest.mark.parametrize(
     "form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d %b %Y", "%d.%m.%Y %H:%M", "%Y%m%d"]
 )
-def test_dates_keep_their_order_however_they_are_spelled(frame, form):
+def test_dates_keep_their_order_however_they_are_written(frame, form):
     days = pd.date_range("2020-01-01", periods=len(frame)).strftime(form)
     assert (
         np.diff(prepared(frame.assign(day=days), **OPTIONS, time="day").validation.keys) > 0

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clearsum.arrays import Floats
+from clearsum.cells.dates import DATE_LIKE
 from clearsum.cells.frame import Frame, is_number, is_text
 from clearsum.cells.text import BOOLEANS, MISSING_NUMBER
 
@@ -19,12 +20,6 @@ _NUMBER_LIKE = (
     r"([eE][-+]?[0-9]+)?( ?[%$€£¥₹]| [A-Z]{3})?[-)]?$"
 )
 _NUMBER_WITH_UNIT = r"^[-+]?[0-9][0-9.,]* ?[\pL/²³°]{1,8}$"
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = (
-    r"(?i)^([0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/.][0-9]{1,2}[-/.]([0-9]{2}){1,2}"
-    rf"|[0-9]{{1,2}}\.?[- ]{_MONTH}[-, ]+[0-9]{{2,4}}|{_MONTH}\.? [0-9]{{1,2}},? [0-9]{{4}}"
-    r"|[0-9]{4}-(0[1-9]|1[0-2]))([T ].*)?$"
-)
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|key|index|row|no|number)([^a-z]|$))|[a-z]Id$|ID$")
 # "36 months" and "60 months" are levels; hundreds of such values are amounts.
 MOST_LEVELS_WITH_UNITS = 30
@@ -52,7 +47,7 @@ def column_kind(frame: Frame, name: str) -> Kind:
     if len(words) <= len(BOOLEANS) + 2 and set(words.to_pylist()) <= {*BOOLEANS, "0", "1"}:
         # "None" beside blanks alone is a level, not a column of missing numbers.
         return "numbers" if len(words) else "levels"
-    if mostly(_DATE):
+    if mostly(DATE_LIKE):
         return "dates"
     if mostly(_NUMBER_LIKE) or (len(cells) > MOST_LEVELS_WITH_UNITS and mostly(_NUMBER_WITH_UNIT)):
         return "numbers"
