@@ -1,11 +1,46 @@
 """Errors that a user can act on. Anything else that is raised is a fault in Clearsum."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 PROBLEMS_SHOWN = 5
 QUOTED_CHARACTERS = 60
+
+
+class Option(NamedTuple):
+    """An option that a message advises. The command and the service write it differently."""
+
+    name: str
+    value: str = ""
+
+    def as_flag(self) -> str:
+        return f"--{self.name} {self.value}".strip()
+
+
+class Message(str):
+    """Text that remembers which options it advises. As a string, it writes them as flags.
+
+    An f-string would forget them, so lengthen a message with `Message("cannot read it: ", other)`.
+    """
+
+    pieces: list[str | Option]
+
+    def __new__(cls, *pieces: str | Option) -> Self:
+        text = (each.as_flag() if isinstance(each, Option) else each for each in pieces)
+        message = super().__new__(cls, "".join(text))
+        message.pieces = []
+        for piece in pieces:
+            message.pieces += piece.pieces if isinstance(piece, Message) else [piece]
+        return message
+
+    def advises(self, name: str) -> bool:
+        return any(isinstance(each, Option) and each.name == name for each in self.pieces)
+
+    def worded(self, write: Callable[[Option], str]) -> str:
+        """Return the text, with each option as `write` gives it."""
+        return "".join(write(each) if isinstance(each, Option) else each for each in self.pieces)
 
 
 class ClearsumError(ValueError):
@@ -13,6 +48,11 @@ class ClearsumError(ValueError):
 
     Every error that a user can act on is one of these, so catching it catches them all.
     """
+
+    @property
+    def message(self) -> Message:
+        """The error's text, for a caller that writes options in its own way."""
+        return Message(*self.args)
 
 
 class ModelFileError(ClearsumError):
@@ -29,9 +69,13 @@ class Problem:
     line: int | None = None
 
     def __str__(self) -> str:
+        return str(self.message)
+
+    @property
+    def message(self) -> Message:
         row = "" if self.row is None else f"row {self.row + 1}"
         line = "" if self.line is None else f" (line {self.line})"
-        return f"{row}{line}{', ' if row else ''}column {quote(self.column)}: {self.cause}"
+        return Message(f"{row}{line}{', ' if row else ''}column {quote(self.column)}: ", self.cause)
 
 
 class InputError(ClearsumError):
@@ -50,10 +94,17 @@ class InputError(ClearsumError):
         self.advice = advice
 
     def __str__(self) -> str:
-        lines = [str(problem) for problem in self.problems[:PROBLEMS_SHOWN]]
+        return str(self.message)
+
+    @property
+    def message(self) -> Message:
+        lines: list[str] = [problem.message for problem in self.problems[:PROBLEMS_SHOWN]]
         if len(self.problems) > PROBLEMS_SHOWN:
             lines.append("... and more")
-        return "\n".join([*lines, self.advice]).strip()
+        if self.advice:
+            lines.append(self.advice)
+        with_breaks = [piece for line in lines for piece in ("\n", line)]
+        return Message(*with_breaks[1:])
 
 
 def quote(value: object) -> str:

@@ -51,7 +51,7 @@ def score_on_cluster(
     scheduler: str,
     listener: Callable[[float, Counts], None],
 ) -> Generator[Scored, None, None]:
-    """`hashes` has each input's. The saved partitions are deleted once all have been yielded."""
+    """`hashes` has the SHA-256 of each input. Saved partitions are deleted after the last yield."""
     device = model.session.device
     work = destination.absolute().with_name(f".{destination.name}.partitions")
     folder = work / _fingerprint(model.id, device, options, _software())
@@ -117,25 +117,25 @@ def _score(
         )
     if not (model_path := partition.results.with_name(MODEL_FILE)).exists():
         raise ClearsumError(f"a worker cannot see {model_path.parent}; all must share one folder")
-    parts = score_parts(
+    scored_parts = score_parts(
         _load(model_path, device), base / partition.source, options, 1, partition.row_group
     )
     rejects, empty_lines, writer = [REJECTS.empty_table()], 0, None
     with replacing(partition.results) as temporary, temporary.open("wb") as file:
-        for part in parts:
+        for part in scored_parts:
             writer = writer or pa.ipc.new_stream(file, part.results.schema)
             writer.write_table(part.results)
             rejects.append(part.rejects)
             empty_lines += part.empty_lines
         if writer:
             writer.close()  # Where every row was rejected, only this writes the schema.
-    rows = pa.concat_tables(rejects).replace_schema_metadata({"empty_lines": str(empty_lines)})
-    rows = rows.set_column(0, "file", pa.repeat(str(partition.source), len(rows)))
+    rejected = pa.concat_tables(rejects).replace_schema_metadata({"empty_lines": str(empty_lines)})
+    rejected = rejected.set_column(0, "file", pa.repeat(str(partition.source), len(rejected)))
     with (
         replacing(partition.rejects) as temporary,
-        pa.ipc.new_file(temporary, rows.schema) as saved,
+        pa.ipc.new_file(temporary, rejected.schema) as saved,
     ):
-        saved.write_table(rows)
+        saved.write_table(rejected)
 
 
 def _read_saved(partition: _Partition) -> Iterator[Scored]:
@@ -143,11 +143,12 @@ def _read_saved(partition: _Partition) -> Iterator[Scored]:
         return
     with pa.ipc.open_file(partition.rejects) as saved:
         rejects = saved.read_all()
-    with pa.ipc.open_stream(partition.results) as batches:
+    with pa.ipc.open_stream(partition.results) as stream:
         empty_lines = int(rejects.schema.metadata[b"empty_lines"])
-        nothing = batches.schema.empty_table()
+        nothing = stream.schema.empty_table()
+        # The partition's rejects and empty lines are counted once, with its first results.
         first = Scored(partition.source, 1, nothing, rejects.replace_schema_metadata(), empty_lines)
         rest = replace(first, rejects=REJECTS.empty_table(), empty_lines=0)
-        batches = (pa.Table.from_batches([batch]) for batch in batches)
-        yield replace(first, results=next(batches, nothing))
-        yield from (replace(rest, results=rows) for rows in batches)
+        results = (pa.Table.from_batches([batch]) for batch in stream)
+        yield replace(first, results=next(results, nothing))
+        yield from (replace(rest, results=each) for each in results)

@@ -40,28 +40,32 @@ def score_files(
     with ExitStack() as stack:
         # These are put in place in the reverse order, so a receipt never comes before its files.
         receipt = stack.enter_context(replacing(receipt_path(destination)))
-        output = stack.enter_context(row_writer(destination))
-        refuse = stack.enter_context(row_writer(rejects)) if rejects else None
+        results_out = stack.enter_context(row_writer(destination))
+        rejects_out = stack.enter_context(row_writer(rejects)) if rejects else None
         stamps = list(map(_stamp, files))
         hashes = {path: hash_file(path) for path in files}
         if scheduler is None:
-            parts = (each for path in files for each in score_parts(model, path, options, threads))
+            scored_parts = (
+                each for path in files for each in score_parts(model, path, options, threads)
+            )
         else:
             from clearsum.batch.cluster import score_on_cluster  # Dask is optional.
 
-            parts = score_on_cluster(model, hashes, destination, options, scheduler, listener)
+            scored_parts = score_on_cluster(
+                model, hashes, destination, options, scheduler, listener
+            )
 
         counts, sizes = Counts(), [size for size, _ in stamps]
         spans = dict(zip(files, zip(accumulate([0, *sizes]), sizes, strict=False), strict=True))
-        for part, results in _in_one_schema(stack.enter_context(closing(parts))):
-            output.write(results)
-            if refuse and len(part.rejects):
-                refuse.write(part.rejects)
+        for part, results in _in_one_schema(stack.enter_context(closing(scored_parts))):
+            results_out.write(results)
+            if rejects_out and len(part.rejects):
+                rejects_out.write(part.rejects)
             counts.add(part)
             before, size = spans[part.source]
             listener((before + size * part.share_read) / sum(sizes), counts)
-        if refuse and not counts.rejected:
-            refuse.write(REJECTS.empty_table())
+        if rejects_out and not counts.rejected:
+            rejects_out.write(REJECTS.empty_table())
         if changed := [
             each for each, was in zip(files, stamps, strict=True) if _stamp(each) != was
         ]:
@@ -70,8 +74,8 @@ def score_files(
         content = {
             **_heading(model, options),
             "inputs": [_entry(path, digest) for path, digest in hashes.items()],
-            "output": _entry(destination, output.finish()),
-            "rejects": _entry(rejects, refuse.finish()) if rejects and refuse else None,
+            "output": _entry(destination, results_out.finish()),
+            "rejects": _entry(rejects, rejects_out.finish()) if rejects and rejects_out else None,
             "rows": vars(counts),
         }
         receipt.write_text(json.dumps(content, indent=2) + "\n")
@@ -86,10 +90,10 @@ def _stamp(path: Path) -> tuple[int, int]:
         raise ClearsumError(f"cannot read {path}: {error.strerror}") from error
 
 
-def _in_one_schema(parts: Iterator[Scored]) -> Iterator[tuple[Scored, pa.Table]]:
+def _in_one_schema(scored_parts: Iterator[Scored]) -> Iterator[tuple[Scored, pa.Table]]:
     """A kept column may have another type or letter case in a later file."""
     schema = None
-    for part in parts:
+    for part in scored_parts:
         schema = schema or part.results.schema
         results = part.results.rename_columns(schema.names)
         for place, (wanted, column) in enumerate(zip(schema, results.columns, strict=True)):

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from clearsum.arrays import Floats
 from clearsum.cells.frame import Frame
-from clearsum.errors import ClearsumError, InputError, quote
+from clearsum.errors import ClearsumError, InputError, Message, quote
 from clearsum.files.parts import TYPED_CELLS, FileOptions, Part
 from clearsum.files.reading import read_parts
 from clearsum.model import Model
@@ -30,7 +30,7 @@ REJECTS = pa.schema(
 
 @dataclass(frozen=True)
 class ScoreOptions:
-    """With `rejects`, a bad row is set aside and the job goes on."""
+    """With `rejects`, a bad row goes to the rejects and the job goes on."""
 
     file: FileOptions = field(default_factory=FileOptions)
     contributions: bool = False
@@ -87,7 +87,7 @@ def _score(model: Model, source: Path, part: Part, options: ScoreOptions) -> Sco
         else:
             values = model.encode(frame)
     except InputError as error:
-        raise ClearsumError(f"cannot score {source}: {error}") from None
+        raise ClearsumError(Message(f"cannot score {source}: ", error.message)) from None
 
     rejects = [
         {"row": each.row + 1, "line": each.line, "cause": each.cause, "record": each.text}

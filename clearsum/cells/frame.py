@@ -19,7 +19,7 @@ DecimalMark = Literal[".", ","]
 
 @dataclass(frozen=True)
 class NumberStyle:
-    """How text spells numbers. Thousands separators are read only if the user named the mark."""
+    """How text writes numbers. Thousands separators are read only if the user named the mark."""
 
     decimal: DecimalMark = "."
     declared: bool = False

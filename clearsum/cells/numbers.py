@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from clearsum.arrays import Bools, Floats
 from clearsum.cells.frame import Frame, NumberStyle, is_number, is_text
 from clearsum.cells.text import BOOLEANS, MISSING_NUMBER
-from clearsum.errors import Problem, quote
+from clearsum.errors import Message, Option, Problem, quote
 
 INFINITE = "infinity is not allowed"
 # One mark and three digits: a decimal fraction or a thousands separator, for all that it shows.
@@ -104,7 +104,11 @@ def _why_not_a_number(cell: object, style: NumberStyle) -> str:
         return f"{quote(cell)} is not a number"
     if style.declared:
         return f"{quote(cell)} is not a number with the decimal mark {style.decimal!r}"
-    return (
-        f"{quote(cell)} may hold a thousands separator or another decimal mark "
-        "(for a file, settle it with --decimal . or --decimal ,)"
+    return Message(
+        f"{quote(cell)} may hold a thousands separator or another decimal mark ",
+        "(for a file, settle it with ",
+        Option("decimal", "."),
+        " or ",
+        Option("decimal", ","),
+        ")",
     )

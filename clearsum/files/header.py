@@ -1,4 +1,4 @@
-"""Work out from a file's first rows where its header is and how it spells numbers."""
+"""Work out from a file's first rows where its header is and how it writes numbers."""
 
 import csv
 import io
@@ -9,7 +9,7 @@ from itertools import islice, zip_longest
 
 from clearsum.cells.frame import DecimalMark, NumberStyle
 from clearsum.cells.numbers import AMBIGUOUS, plain_pattern
-from clearsum.errors import ClearsumError, quote
+from clearsum.errors import ClearsumError, Message, Option, quote
 
 SEPARATORS = "\t;|,"
 ROWS_EXAMINED = 2000
@@ -40,7 +40,8 @@ class Row:
 
 def detect_header(head: str, is_whole_file: bool) -> Header:
     if "\0" in head:
-        raise ClearsumError("it is not UTF-8 text; if it is UTF-16, pass --encoding utf-16")
+        advice = Option("encoding", "utf-16")
+        raise ClearsumError(Message("it is not UTF-8 text; if it is UTF-16, pass ", advice))
     readings = {separator: _split(head, separator, is_whole_file) for separator in SEPARATORS}
     separator = max(SEPARATORS, key=lambda each: _regularity(readings[each]))
     header_row, names, body = _read_names(readings[separator])

@@ -13,7 +13,7 @@ from pydantic_core import from_json, to_json
 
 from clearsum.cells.frame import Frame
 from clearsum.cells.text import cell_text, loose_name
-from clearsum.errors import ClearsumError, quote
+from clearsum.errors import ClearsumError, Message, Option, quote
 from clearsum.files.parts import TEXT_CELLS, FileOptions, Malformed, Part
 
 MOST_FIELDS = 10_000
@@ -22,7 +22,11 @@ LARGEST_INTEGER = 2**53
 
 def read_json_lines(path: Path, options: FileOptions) -> Iterator[Part]:
     if options.decimal == ",":
-        raise ClearsumError("JSON writes numbers with a decimal point, so leave --decimal out")
+        raise ClearsumError(
+            Message(
+                "JSON writes numbers with a decimal point, so leave ", Option("decimal"), " out"
+            )
+        )
     size = path.stat().st_size
     with path.open("rb") as raw, TextIOWrapper(raw, options.encoding) as file:
         types = _survey(file)

@@ -24,15 +24,15 @@ def read_parquet(path: Path, options: FileOptions, only_group: int | None) -> It
         path.open("rb") as source,
         parquet.ParquetFile(source, buffer_size=BUFFER_BYTES, pre_buffer=False) as file,
     ):
-        metadata, rows = file.metadata, 0
+        metadata, rows_before = file.metadata, 0
         length = min(MOST_ROWS, TYPED_CELLS // max(metadata.num_columns, 1) + 1)
         if not metadata.num_rows:
             yield Part(from_arrow(file.schema_arrow.empty_table()), 1.0)
         for group in range(metadata.num_row_groups):
             if only_group not in (None, group):
-                rows += metadata.row_group(group).num_rows
+                rows_before += metadata.row_group(group).num_rows
                 continue
             for batch in file.iter_batches(length, [group], use_threads=False):
-                frame = replace(from_arrow(batch, rows), style=options.style)
-                rows += len(frame)
-                yield Part(frame, rows / metadata.num_rows)
+                frame = replace(from_arrow(batch, rows_before), style=options.style)
+                rows_before += len(frame)
+                yield Part(frame, rows_before / metadata.num_rows)

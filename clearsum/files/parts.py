@@ -1,9 +1,11 @@
 """What every file format is read into."""
 
 from dataclasses import dataclass
+from io import BytesIO, TextIOWrapper
 from typing import NamedTuple
 
 from clearsum.cells.frame import DecimalMark, Frame, NumberStyle
+from clearsum.errors import ClearsumError, Message, Option, quote
 
 # A part holds about this many cells, so that memory follows neither a file's length nor its width.
 TEXT_CELLS, TYPED_CELLS = 2**18, 2**21
@@ -16,6 +18,14 @@ class FileOptions:
     encoding: str = "utf-8"
     decimal: DecimalMark | None = None
     sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            # As the readers do. `codecs.lookup` would also accept codecs, such as hex, of no text.
+            TextIOWrapper(BytesIO(), self.encoding)
+        except (LookupError, ValueError):
+            cause = f"unknown encoding {quote(self.encoding)}; name one as in "
+            raise ClearsumError(Message(cause, Option("encoding", "cp1252"))) from None
 
     @property
     def style(self) -> NumberStyle:

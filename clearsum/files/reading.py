@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from clearsum.cells.frame import Frame
-from clearsum.errors import ClearsumError, quote
+from clearsum.errors import ClearsumError, Message, Option, quote
 from clearsum.files.delimited import read_delimited
 from clearsum.files.json_lines import read_json_lines
 from clearsum.files.parquet import count_row_groups, read_parquet
@@ -33,7 +33,7 @@ def read_file(path: Path, options: FileOptions) -> Frame:
     lines = [each.lines for each in frames if each.lines is not None]
     return replace(
         frames[0],
-        columns=[pa.concat_arrays(pieces) for pieces in by_column],
+        columns=[pa.concat_arrays(chunks) for chunks in by_column],
         row_ids=np.concatenate([each.row_ids for each in frames]),
         lines=np.concatenate(lines) if lines else None,
     )
@@ -45,14 +45,18 @@ def read_parts(
     """Yield the file's rows in order, in at least one part."""
     with _reading(path):
         try:
-            for part in _parts(path, options, row_group):
+            for part in _read_by_format(path, options, row_group):
                 if part.malformed and not allow_malformed:
                     raise ClearsumError(str(part.malformed[0]))
                 yield part
         except UnicodeError as error:
             raise ClearsumError(
-                f"it is not {options.encoding} text; name its encoding, as in "
-                "--encoding cp1252 or --encoding utf-16"
+                Message(
+                    f"it is not {options.encoding} text; name its encoding, as in ",
+                    Option("encoding", "cp1252"),
+                    " or ",
+                    Option("encoding", "utf-16"),
+                )
             ) from error
 
 
@@ -77,13 +81,13 @@ def list_files(source: Path) -> list[Path]:
 
 
 def row_groups(path: Path) -> list[int | None]:
-    """Return the pieces in which a file can be read apart. None stands for all of it."""
+    """Return the row groups that can be read on their own. None stands for the whole file."""
     with _reading(path):
         count = count_row_groups(path) if FORMATS.get(path.suffix.lower()) == "parquet" else 0
     return [*range(count)] or [None]
 
 
-def _parts(path: Path, options: FileOptions, row_group: int | None) -> Iterator[Part]:
+def _read_by_format(path: Path, options: FileOptions, row_group: int | None) -> Iterator[Part]:
     ending = path.suffix.lower()
     if ending in NOT_READ:
         raise ClearsumError(NOT_READ[ending])
@@ -105,5 +109,7 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise ClearsumError(f"cannot read {path}: {error.strerror or error}") from error
-    except (ClearsumError, pa.ArrowException, LookupError) as error:
+    except ClearsumError as error:
+        raise ClearsumError(Message(f"cannot read {path}: ", error.message)) from error
+    except pa.ArrowException as error:
         raise ClearsumError(f"cannot read {path}: {error}") from error

@@ -1,4 +1,4 @@
-"""Stream one sheet of an xlsx workbook. Its cells are spelled as a CSV file would hold them."""
+"""Stream one sheet of an xlsx workbook. Its cells are written as a CSV file would hold them."""
 
 import re
 import warnings
@@ -16,7 +16,7 @@ import openpyxl
 from clearsum.cells.frame import NumberStyle
 from clearsum.cells.numbers import AMBIGUOUS, plain_pattern
 from clearsum.cells.text import NameMatcher, cell_text
-from clearsum.errors import ClearsumError, quote
+from clearsum.errors import ClearsumError, Message, Option, quote
 from clearsum.files.grid import read_grid
 from clearsum.files.header import ROWS_EXAMINED, Row, sheet_header
 from clearsum.files.parts import FileOptions, Part
@@ -48,7 +48,8 @@ def read_workbook(path: Path, options: FileOptions) -> Iterator[Part]:
             )
             size = path.stat().st_size
             yield from read_grid(rows, header, lambda: first.tell() / size)
-    except (BadZipFile, ParseError, KeyError) as error:
+    # openpyxl raises the last two for a missing member of the archive, and a missing shared string.
+    except (BadZipFile, ParseError, KeyError, IndexError) as error:
         raise ClearsumError("it is damaged, encrypted or not an xlsx workbook") from error
 
 
@@ -72,7 +73,8 @@ def _choose_sheet(book: Any, wanted: str | None) -> str:
         return str(found[0])
     if not names:
         raise ClearsumError("it is empty")
-    raise ClearsumError(f"choose a sheet with --sheet, from: {', '.join(map(quote, names))}")
+    listed = ", ".join(map(quote, names))
+    raise ClearsumError(Message("choose a sheet with ", Option("sheet"), f", from: {listed}"))
 
 
 def _rows(results: Any, formulas: Any, style: NumberStyle) -> Iterator[tuple[int, list[str]]]:

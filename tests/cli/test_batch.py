@@ -10,7 +10,7 @@ import pyarrow.parquet as parquet
 import pytest
 
 import clearsum
-from clearsum.batch import results as parts
+from clearsum.batch import results as batch_results
 from clearsum.files import grid
 from support import as_records
 
@@ -104,15 +104,17 @@ def test_a_stray_file_in_the_folder_is_not_skipped(cli, model, frame, tmp_path):
 def test_reading_stays_only_a_few_parts_ahead(model, frame, tmp_path, monkeypatch):
     monkeypatch.setattr(grid, "TEXT_CELLS", 80)
     frame.to_csv(tmp_path / "data.csv", index=False)
-    read, read_parts = [], parts.read_parts
+    read, read_parts = [], batch_results.read_parts
 
     def counted(*arguments):
         for part in read_parts(*arguments):
             read.append(part)
             yield part
 
-    monkeypatch.setattr(parts, "read_parts", counted)
-    scored = parts.score_parts(clearsum.load(model), tmp_path / "data.csv", parts.ScoreOptions(), 2)
+    monkeypatch.setattr(batch_results, "read_parts", counted)
+    scored = batch_results.score_parts(
+        clearsum.load(model), tmp_path / "data.csv", batch_results.ScoreOptions(), 2
+    )
     ahead = [len(read) - done for done, _ in enumerate(scored)]
     assert len(ahead) == 150 and max(ahead) <= 3
 

@@ -1,7 +1,6 @@
 """The process that scores one job. It takes the job's folder and the device."""
 
 import os
-import re
 import sys
 import time
 import warnings
@@ -31,17 +30,20 @@ def failed(code: str, message: str) -> State:
     return State(status="failed", error=error, ended=datetime.now(UTC))
 
 
-def _for_callers(message: str, job: Job) -> str:
-    """They know neither the server's paths nor the command's flags."""
-    if "--encoding" in message:
-        message += "; for another format, pass input=parquet or input=xlsx"
-    message = re.sub(r"--(encoding|decimal|sheet) ?", r"\1=", message)
-    return message.replace(f"{job.folder}{os.sep}", "")
+def _for_callers(error: ClearsumError) -> str:
+    """They give options in the query string, which also says what format the upload has."""
+    text = error.message.worded(lambda option: f"{option.name}={option.value}")
+    if error.message.advises("encoding"):
+        text += "; for another format, pass input=parquet or input=xlsx"
+    return text
 
 
 def run(job: Job, device: Device) -> State:
     order, parent, reported = job.read_order(), os.getppid(), 0.0
     options = order.options
+    # The job as seen from its own folder. Bare names keep the server's paths out of messages and
+    # receipts.
+    here = Job(Path())
     for leftover in job.folder.glob(".*.partial"):
         leftover.unlink()
 
@@ -50,18 +52,17 @@ def run(job: Job, device: Device) -> State:
         if os.getppid() != parent or not job.order_file.exists():
             sys.exit()
         if time.monotonic() > reported + REPORT_SECONDS:
-            job.update(State(status="running", progress=min(share, 1), rows=vars(counts)))
+            here.update(State(status="running", progress=min(share, 1), rows=vars(counts)))
             reported = time.monotonic()
 
-    report(0, Counts())
-    reading = FileOptions(options.encoding, options.decimal, options.sheet)
-    # Bare names keep the server's paths out of messages and receipts.
     with chdir(job.folder):
+        report(0, Counts())
         try:
+            reading = FileOptions(options.encoding, options.decimal, options.sheet)
             counts = score_files(
-                Model(read_model_file(job.model), order.model.name, device),
-                Path(job.file("input", options).name),
-                Path(job.file("result", options).name),
+                Model(read_model_file(here.model), order.model.name, device),
+                here.file("input", options),
+                here.file("result", options),
                 ScoreOptions(
                     reading,
                     options.contributions,
@@ -69,11 +70,11 @@ def run(job: Job, device: Device) -> State:
                     tuple(options.keep),
                     options.rejects,
                 ),
-                rejects=Path(job.file("rejects", options).name) if options.rejects else None,
+                rejects=here.file("rejects", options) if options.rejects else None,
                 listener=report,
             )
         except ClearsumError as error:
-            return failed("job_failed", _for_callers(str(error), job))
+            return failed("job_failed", _for_callers(error))
     return State(status="succeeded", progress=1, rows=vars(counts), ended=datetime.now(UTC))
 
 

@@ -1,6 +1,7 @@
-"""The same table, saved as people save it, gives the same data or a message with the cause."""
+"""The same rows, saved as people save them, give the same data or a message with the cause."""
 
 import json
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -49,8 +50,8 @@ FORMS = {
 def read(tmp_path, content, **file_options):
     path = tmp_path / "data.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    table = read_file(path, FileOptions(**file_options))
-    return prepare(table, make_options(TASK_OPTIONS["regression"]))
+    rows_read = read_file(path, FileOptions(**file_options))
+    return prepare(rows_read, make_options(TASK_OPTIONS["regression"]))
 
 
 def assert_same(first, second):
@@ -68,9 +69,9 @@ def test_forms(tmp_path, frame, form, monkeypatch):
 
 def test_parquet_equals_csv(tmp_path, frame):
     frame.astype({"region": "category"}).to_parquet(tmp_path / "data.parquet")
-    table = read_file(tmp_path / "data.parquet", FileOptions())
+    rows_read = read_file(tmp_path / "data.parquet", FileOptions())
     assert_same(
-        prepare(table, make_options(TASK_OPTIONS["regression"])), read(tmp_path, plain(frame))
+        prepare(rows_read, make_options(TASK_OPTIONS["regression"])), read(tmp_path, plain(frame))
     )
 
 
@@ -133,9 +134,9 @@ def test_another_column_does_not_settle_a_thousand(tmp_path, content):
 )
 def test_marks_in_every_row_are_not_the_separator(tmp_path, title, text, first_row):
     (tmp_path / "data.csv").write_text(title + text)
-    table = read_file(tmp_path / "data.csv", FileOptions())
-    assert (table.names, len(table)) == (list("abcd"[: len(first_row)]), 30)
-    assert [column[0].as_py() for column in table.columns] == first_row
+    rows_read = read_file(tmp_path / "data.csv", FileOptions())
+    assert (rows_read.names, len(rows_read)) == (list("abcd"[: len(first_row)]), 30)
+    assert [column[0].as_py() for column in rows_read.columns] == first_row
 
 
 def test_numbers_stored_as_text_follow_the_decimal_option(tmp_path):
@@ -143,13 +144,13 @@ def test_numbers_stored_as_text_follow_the_decimal_option(tmp_path):
     rows.to_parquet(tmp_path / "data.parquet")
     rows.to_excel(tmp_path / "data.xlsx", index=False)
     for name in ("data.parquet", "data.xlsx"):
-        table = read_file(tmp_path / name, FileOptions(decimal=","))
-        assert [read_numbers(table, each).values.tolist() for each in rows] == [
+        rows_read = read_file(tmp_path / name, FileOptions(decimal=","))
+        assert [read_numbers(rows_read, each).values.tolist() for each in rows] == [
             [31000, 850],
             [1.234, 2],
         ]
-    table = read_file(tmp_path / "data.xlsx", FileOptions())
-    assert [len(read_numbers(table, each).problems) for each in rows] == [1, 0]
+    rows_read = read_file(tmp_path / "data.xlsx", FileOptions())
+    assert [len(read_numbers(rows_read, each).problems) for each in rows] == [1, 0]
 
 
 def test_any_spelling_of_utf8_drops_the_byte_order_mark(tmp_path, frame):
@@ -172,8 +173,8 @@ def test_options_settle_an_ambiguous_file(tmp_path, frame):
 
 
 def read_other(path, **file_options):
-    table = read_file(path, FileOptions(**file_options))
-    return prepare(table, make_options(TASK_OPTIONS["regression"]))
+    rows_read = read_file(path, FileOptions(**file_options))
+    return prepare(rows_read, make_options(TASK_OPTIONS["regression"]))
 
 
 def test_a_workbook_with_a_title_and_a_margin_equals_csv(tmp_path, frame):
@@ -217,3 +218,30 @@ def test_a_formula_with_no_saved_result_is_not_read_as_missing(tmp_path, frame):
     frame[:50].assign(debt="=1+1").to_excel(tmp_path / "data.xlsx", index=False)
     with pytest.raises(ClearsumError, match="formula in B2 has no saved result"):
         read_other(tmp_path / "data.xlsx")
+
+
+@pytest.mark.parametrize("encoding", ["utf-9", "hex", "utf\0"])
+def test_an_unknown_encoding_is_named(encoding):
+    with pytest.raises(ClearsumError, match=r"unknown encoding '(utf|hex).*--encoding cp1252"):
+        FileOptions(encoding)
+
+
+def test_a_workbook_that_lost_its_text_is_called_damaged(tmp_path, frame):
+    frame[:5].to_excel(tmp_path / "whole.xlsx", index=False)
+    sheet = "xl/worksheets/sheet1.xml"
+    lost = b'<sheetData><row r="1"><c r="A1" t="s"><v>999</v></c></row>'
+    with ZipFile(tmp_path / "whole.xlsx") as whole, ZipFile(tmp_path / "data.xlsx", "w") as damaged:
+        for name in whole.namelist():
+            content = whole.read(name)
+            damaged.writestr(
+                name, content.replace(b"<sheetData>", lost) if name == sheet else content
+            )
+    with pytest.raises(ClearsumError, match="it is damaged"):
+        read_file(tmp_path / "data.xlsx", FileOptions())
+
+
+def test_a_fault_in_a_reader_is_not_blamed_on_the_file(tmp_path, monkeypatch):
+    (tmp_path / "data.csv").write_text("a,b\n1,2\n")
+    monkeypatch.setattr(grid, "_is_total", lambda cells: cells[99])
+    with pytest.raises(IndexError):
+        read_file(tmp_path / "data.csv", FileOptions())
