@@ -18,6 +18,24 @@ from support import TASK_OPTIONS
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
+TRAINING_TESTS = Path(__file__).parent / "training"
+FRESH_FITS = ("model_folder", "claims_path")
+
+
+@pytest.hookimpl(tryfirst=True)  # pytest-xdist reads the groups in the same hook.
+def pytest_collection_modifyitems(items):
+    """Say which tests must share a worker, so that what they share is set up only once.
+
+    Outside training, a file's tests stay together, since they share servers and browsers. Training
+    tests take most of the time and need little from each other, so they are dealt out one by one.
+    pytest-xdist starts with the groups, which leaves the single tests to even out the end.
+    """
+    for item in items:
+        if not item.path.is_relative_to(TRAINING_TESTS):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
+        elif shared := [name for name in FRESH_FITS if name in item.fixturenames]:
+            item.add_marker(pytest.mark.xdist_group(shared[0]))
+
 
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):

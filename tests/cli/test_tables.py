@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import clearsum
-from support import TASK_OPTIONS, as_records, claims_frame, mixed_frame, train_to
+from example_models.renew import STORED, with_formulas
+from support import as_records, claims_frame, mixed_frame
 
 
 def read(path):
@@ -87,15 +88,8 @@ def test_a_log_link_has_relativities(check, claims_path):
         assert float(row["relativity"]) == pytest.approx(math.exp(float(row["contribution"])))
 
 
-def test_joint_lattices_rare_levels_and_formulas(check, frame, new_rows, tmp_path):
-    def with_formulas(rows):
-        return rows.replace({"north": "=1+1"}).rename(columns={"region": "@../region"})
-
-    rows = frame.copy()
-    rows.loc[:2, "region"] = "rare"
-    joint = {"joint": ["income", "debt", "months"], "increasing": "months"}
-    train_to(tmp_path / "m.onnx", with_formulas(rows), **TASK_OPTIONS["regression"], **joint)
-    folder = check(tmp_path / "m.onnx", with_formulas(new_rows))
+def test_joint_lattices_rare_levels_and_formulas(check, new_rows):
+    folder = check(STORED / "joint.onnx", with_formulas(new_rows))
     text = "".join(path.read_text() for path in folder.glob("*.csv"))
     assert "'=1+1" in text and '"=' not in text and '"@' not in text
 

@@ -1,4 +1,4 @@
-"""Train the stored models that stand behind the `model_folder` and `claims_path` fixtures.
+"""Train the stored models, such as those behind the `model_folder` and `claims_path` fixtures.
 
 Tests that only need some model use these, and so wait for no fit. They may be renewed at any time,
 unlike the released files in tests/fixtures. From the repository's root, run:
@@ -28,6 +28,20 @@ def train_claims_model(folder):
     return folder / "claims.onnx"
 
 
+def with_formulas(rows):
+    """Give a level and a column names that a spreadsheet would run."""
+    return rows.replace({"north": "=1+1"}).rename(columns={"region": "@../region"})
+
+
+def train_joint_model(folder):
+    """It has a joint lattice, a rare level, and the names of `with_formulas`."""
+    rows = training_frame()
+    rows.loc[:2, "region"] = "rare"
+    joint = {"joint": ["income", "debt", "months"], "increasing": "months"}
+    train_to(folder / "joint.onnx", with_formulas(rows), **TASK_OPTIONS["regression"], **joint)
+
+
 if __name__ == "__main__":
     train_mixed_models(STORED / "mixed")
     train_claims_model(STORED)
+    train_joint_model(STORED)

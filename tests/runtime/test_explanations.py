@@ -183,8 +183,8 @@ def test_points_follow_the_odds_and_add_up_exactly(adverse, sign):
     )
     assert np.array_equal(points.base + points.contributions.sum(1), points.total)
     assert np.abs(points.contributions - sign * 40 / np.log(2) * result.contributions).max() <= 1
-    table = result.to_arrow().to_pandas()
-    assert (table.filter(like="points:").sum(axis=1) + table.base_points).equals(table.points)
+    results = result.to_arrow().to_pandas()
+    assert (results.filter(like="points:").sum(axis=1) + results.base_points).equals(results.points)
 
 
 def test_the_config_reaches_the_file(tmp_path, frame):
