@@ -119,7 +119,8 @@ class Model:
 
         This is what `clearsum inspect --json` prints.
         """
-        metadata = self.metadata.model_dump(mode="json", exclude={"shares", "spreads", "baseline"})
+        bulky = {"shares", "standard_errors", "baseline"}
+        metadata = self.metadata.model_dump(mode="json", exclude=bulky)
         intercept = self.file.formula.intercept.tolist()
         return {
             "name": self.name,

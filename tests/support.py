@@ -173,7 +173,6 @@ def metadata_for(model, hierarchy="strong"):
         task=task,
         task_parameter=None,
         offset=None,
-        spreads={},
         baseline=make_baseline(model.features, values, model.scores(values)),
         link=LINKS[task],
         hierarchy=hierarchy,
@@ -201,12 +200,17 @@ def metadata_for(model, hierarchy="strong"):
     )
 
 
-def finished(formula, described_like=None):
-    """Take bare tables through `finish`, as if every slot were equally common."""
-    metadata, values = metadata_for(described_like or formula), probe_rows(formula.features)
+def finished(formula, described_like=None, values=None, **changes):
+    """Take bare tables through `finish`, as if every slot were equally common.
+
+    `values` are the rows that describe it, and `changes` are to its `Declaration`.
+    """
+    metadata = metadata_for(described_like or formula)
+    values = probe_rows(formula.features) if values is None else values
     shares = [np.array(each) for each in metadata.shares.values()]
     population = Population(shares, values, np.ones(len(values)), np.zeros(len(values)))
-    declared = {field.name: getattr(metadata, field.name) for field in fields(Declaration)}
+    known = vars(metadata) | {"evidence": {}} | changes
+    declared = {field.name: known[field.name] for field in fields(Declaration)}
     return finish(formula, population, Declaration(**declared))
 
 

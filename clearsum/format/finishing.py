@@ -4,7 +4,7 @@ Whatever makes a model goes through `finish`. So every figure in a file that fol
 tables was worked out from those very tables, and no file is made that breaks a promise.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,10 +12,10 @@ import numpy as np
 from clearsum.arrays import Floats
 from clearsum.core.baseline import make_baseline
 from clearsum.core.centring import centre
-from clearsum.core.formula import JOINER, Formula, Hierarchy, read_table
+from clearsum.core.formula import JOINER, Component, Formula, Hierarchy, read_table
 from clearsum.core.policy import Policy
 from clearsum.core.tasks import LINKS, Label, Task
-from clearsum.format.metadata import ComponentInfo, Metadata, TrainingSummary
+from clearsum.format.metadata import ComponentInfo, Evidence, Metadata, TrainingSummary
 from clearsum.format.model_file import ModelFile, parse, serialize
 from clearsum.format.proof import prove
 from clearsum.scoring.encoding import UnseenPolicy
@@ -23,6 +23,8 @@ from clearsum.scoring.offset import Offset
 
 # Rows beyond this add nothing to the importances or to the baseline for drift.
 DESCRIBED_ROWS = 50_000
+# A standard error is itself an estimate, so more digits would only lengthen the file.
+STANDARD_ERROR_DIGITS = 4
 
 
 class BrokenPromiseError(RuntimeError):
@@ -50,7 +52,14 @@ class Population:
 
 @dataclass(frozen=True, kw_only=True)
 class Declaration:
-    """What a model's maker says of it: all of `Metadata` that its tables cannot tell."""
+    """What a model's maker says of it: all of `Metadata` that its tables cannot tell.
+
+    Both mappings are keyed by the draft's components, and may be empty.
+
+    standard_errors: for each main effect, [slots, outputs]: those of its table once it is centred,
+        on the score's scale
+    evidence: why each component is in the model
+    """
 
     task: Task
     task_parameter: float | None
@@ -60,7 +69,8 @@ class Declaration:
     offset: Offset | None
     unseen: UnseenPolicy
     policy: Policy
-    spreads: dict[str, tuple[float, ...]]
+    standard_errors: Mapping[Component, Floats]
+    evidence: Mapping[Component, Evidence]
     training: TrainingSummary
 
 
@@ -95,14 +105,30 @@ def _describe(centred: Formula, population: Population, declaration: Declaration
     used = centred.used_features
     features = tuple(centred.features[each] for each in used)
     scores = centred.scores(population.values) + population.offsets[:, None]
+    declared = vars(declaration).copy()
+    standard_errors, evidence = declared.pop("standard_errors"), declared.pop("evidence")
+    components = [
+        info.model_copy(update={"evidence": evidence.get(component)})
+        for component, info in zip(
+            centred.components, describe_components(centred, population), strict=True
+        )
+    ]
     return Metadata(
-        **vars(declaration),
+        **declared,
         link=LINKS[declaration.task],
         features=features,
         shares={centred.features[each].name: tuple(population.shares[each]) for each in used},
-        components=describe_components(centred, population),
+        standard_errors={
+            centred.features[feature].name: _rounded(errors)
+            for (feature,), errors in sorted(standard_errors.items())
+        },
+        components=tuple(components),
         baseline=make_baseline(features, population.values[:, used], scores),
     )
+
+
+def _rounded(errors: Floats) -> tuple[float, ...]:
+    return tuple(float(f"{each:.{STANDARD_ERROR_DIGITS}g}") for each in errors.ravel())
 
 
 def _without_unused_features(formula: Formula) -> Formula:

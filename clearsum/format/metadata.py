@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, model_validator
 
 from clearsum.core.baseline import Baseline
 from clearsum.core.features import Feature
@@ -17,10 +17,38 @@ class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
+class Detail(_Section):
+    """A departure from a component's smooth shape, which the data demanded.
+
+    `at` is in the user's values, with None for missing. It has one entry for a main effect, two
+    for a pair's corner, and none for "grain", which is fine structure over the whole component.
+    """
+
+    kind: Literal["step", "kink", "spike", "corner", "grain"]
+    at: tuple[float | str | None, ...] = ()
+
+
+class Evidence(_Section):
+    """Why a component is in the model.
+
+    kept_for:
+        "evidence": the data supports it
+        "hierarchy": it is a main effect that a pair needs
+        "user": `keep`, `joint` or `penalty` asked for it
+        "nothing": no component had evidence, and a model must hold one table, so this one is flat
+    """
+
+    z: float = Field(description="In standard deviations, allowing for all the other components")
+    needed: float = Field(description="The z to pass, given how many candidates were tried")
+    kept_for: Literal["evidence", "hierarchy", "user", "nothing"]
+    detail: tuple[Detail, ...] = ()
+
+
 class ComponentInfo(_Section):
     name: str
     features: tuple[str, ...] = Field(min_length=1, max_length=4)
     importance: float = Field(description="Mean absolute contribution on the training data")
+    evidence: Evidence | None = None
 
 
 class PathPoint(_Section):
@@ -55,8 +83,15 @@ class Metadata(_Section):
     unseen: UnseenPolicy
     features: tuple[Annotated[Feature, Field(discriminator="kind")], ...] = Field(min_length=1)
     shares: dict[str, tuple[float, ...]] = Field(description="Training weight on each fine slot")
+    standard_errors: dict[str, tuple[NonNegativeFloat, ...]] = Field(
+        default={}, description="For each cell of a main effect's centred table"
+    )
+    # Read from format 1, and never written. The bags shared most of their rows, so these are far
+    # smaller than standard errors, and must not be shown as intervals.
     spreads: dict[str, tuple[float, ...]] = Field(
-        description="For each cell of a main effect, its standard deviation across the bags"
+        default={},
+        exclude=True,
+        description="For each cell of a main effect, its standard deviation across the bags",
     )
     components: tuple[ComponentInfo, ...] = Field(min_length=1)
     baseline: Baseline
@@ -81,6 +116,10 @@ class Metadata(_Section):
             raise ValueError("two components have the same features")
         if any(len(self.shares.get(each.name, ())) != each.axis().size for each in self.features):
             raise ValueError("the shares do not match the features")
+        mains = {each.features[0] for each in self.components if len(each.features) == 1}
+        cells = {name: len(self.shares[name]) * self.outputs for name in mains}
+        if any(len(errors) != cells.get(name) for name, errors in self.standard_errors.items()):
+            raise ValueError("the standard errors do not match the main effects")
         sizes = len(self.baseline.features), len(self.baseline.scores)
         if sizes != (len(names), self.outputs) or any(
             len(bins.counts) != bins.size for bins in self.baseline.series

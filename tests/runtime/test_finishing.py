@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from clearsum.format import model_file
 from clearsum.format.finishing import BrokenPromiseError
-from clearsum.format.model_file import GRAPH_BUILDERS, read_model_file
+from clearsum.format.metadata import Detail, Evidence
+from clearsum.format.model_file import FORMAT_VERSION, GRAPH_BUILDERS, read_model_file
 from clearsum.format.probes import probe_rows
 from clearsum.format.proof import prove
 from support import ROOT, finished, random_formula
@@ -37,33 +38,62 @@ def test_finishing_drops_unused_features_and_describes_the_tables_that_it_is_giv
     assert first.baseline.scores != second.baseline.scores
 
 
+def test_evidence_and_standard_errors_follow_their_components_into_the_file():
+    whole = random_formula(np.random.default_rng(0), outputs=3, pairs=0)
+    draft = replace(whole, components=((1,), (3,)), tables=whole.tables[1::2])
+    errors = np.random.default_rng(0).lognormal(0, 5, draft.tables[1].shape)
+    detail = [Detail(kind="spike", at=(at,)) for at in (7.0, "7", None)]
+    evidence = Evidence(z=9.5, needed=3.1, kept_for="evidence", detail=detail)
+    file = finished(draft, whole, standard_errors={(3,): errors}, evidence={(3,): evidence})
+    assert [each.evidence for each in file.metadata.components] == [None, evidence]
+    assert list(file.metadata.standard_errors) == ["x3"]
+    assert file.metadata.standard_errors["x3"] == pytest.approx(errors.ravel(), rel=5e-4)
+    assert b"spreads" not in file.content
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda errors: errors[1:], "do not match the main effects"),
+        (lambda errors: -errors, "greater than or equal to 0"),
+        (lambda errors: errors * np.nan, "finite"),
+    ],
+)
+def test_unusable_standard_errors_never_become_a_file(change, message):
+    draft = random_formula(np.random.default_rng(0))
+    with pytest.raises(ValueError, match=message):
+        finished(draft, standard_errors={(0,): change(np.ones_like(draft.tables[0]))})
+
+
 def test_a_graph_that_differs_from_the_tables_never_becomes_a_file(monkeypatch):
-    build = GRAPH_BUILDERS[1]
+    build = GRAPH_BUILDERS[FORMAT_VERSION]
 
     def build_wrongly(formula, *rest):
         wrong = [table.copy() for table in formula.tables]
         wrong[1][-1] += 1e-9  # The slot for missing values.
         return build(replace(formula, tables=wrong), *rest)
 
-    monkeypatch.setitem(GRAPH_BUILDERS, 1, build_wrongly)
+    monkeypatch.setitem(GRAPH_BUILDERS, FORMAT_VERSION, build_wrongly)
     with pytest.raises(BrokenPromiseError, match="in 'x1'"):
         finished(random_formula(np.random.default_rng(0)))
 
 
 def test_a_new_format_version_leaves_stored_models_provable(monkeypatch):
-    def build_version_2(*arguments):
+    following = FORMAT_VERSION + 1
+
+    def build_following(*arguments):
         graph = GRAPH_BUILDERS[1](*arguments)
         graph.name = "another graph"
         return graph
 
-    monkeypatch.setitem(GRAPH_BUILDERS, 2, build_version_2)
-    monkeypatch.setattr(model_file, "FORMAT_VERSION", 2)
+    monkeypatch.setitem(GRAPH_BUILDERS, following, build_following)
+    monkeypatch.setattr(model_file, "FORMAT_VERSION", following)
     new = finished(random_formula(np.random.default_rng(0)))
     stored = read_model_file(ROOT / "tests/fixtures/format-1/binary.onnx")
-    assert (new.format_version, stored.format_version) == (2, 1)
+    assert (new.format_version, stored.format_version) == (following, 1)
     assert not any(check.failure for check in prove(stored))
     # Each version is held to its own graph.
-    assert any(check.failure for check in prove(replace(stored, format_version=2)))
+    assert any(check.failure for check in prove(replace(stored, format_version=following)))
 
 
 def test_a_model_is_finished_and_written_without_torch(tmp_path):
@@ -81,7 +111,8 @@ old = read_model_file(Path(sys.argv[1]))
 rows = probe_rows(old.formula.features)
 shares = [np.array(each) for each in old.metadata.shares.values()]
 population = Population(shares, rows, np.ones(len(rows)), np.zeros(len(rows)))
-declared = {each.name: getattr(old.metadata, each.name) for each in fields(Declaration)}
+known = vars(old.metadata) | {"evidence": {}}
+declared = {each.name: known[each.name] for each in fields(Declaration)}
 draft = replace(old.formula, tables=tuple(table + 1 for table in old.formula.tables))
 write_model_file(finish(draft, population, Declaration(**declared)), Path(sys.argv[2]))
 """

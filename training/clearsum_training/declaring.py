@@ -1,4 +1,4 @@
-"""What training has to say of its model: the held-out metric, the bags' spread, and warnings."""
+"""What training has to say of its model: the held-out metric, and warnings."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -32,7 +32,8 @@ def declare(
         offset=options.offset_column,
         unseen=options.unseen,
         policy=dataset.policy,
-        spreads=_spreads(result),
+        standard_errors={},
+        evidence={},
         training=TrainingSummary(
             rows=len(target.values),
             features=len(dataset.features),
@@ -64,17 +65,6 @@ def _held_out(result: FitResult, dataset: Dataset) -> tuple[int, dict[str, float
         examples.target[rows],
         examples.weights[rows],
     )
-
-
-def _spreads(result: FitResult) -> dict[str, tuple[float, ...]]:
-    bags = [centre(bag, result.shares) for bag in result.bags]
-    spreads = {}
-    for place, component in enumerate(result.draft.components):
-        if len(component) == 1:
-            spread = np.std([bag.tables[place] for bag in bags], axis=0, ddof=1)
-            name = result.draft.features[component[0]].name
-            spreads[name] = tuple(float(f"{each:.3g}") for each in spread.ravel())
-    return spreads
 
 
 def _warnings(
