@@ -24,7 +24,7 @@ def test_train_then_inspect(cli, data, tmp_path):
     assert "Components: 4" in output and "Features used:" in output and "Held out: AUC 0." in output
 
     described = json.loads(cli("inspect", model, "--json")[1])
-    wanted = {"format_version": 1, "task": "binary", "link": "logit", "hierarchy": "weak"}
+    wanted = {"format_version": 2, "task": "binary", "link": "logit", "hierarchy": "weak"}
     assert described.items() >= {**wanted, "id": clearsum.load(model).id}.items()
     assert all(each["name"] == " & ".join(each["features"]) for each in described["components"])
     assert described["id"] in cli("inspect", model)[1]
@@ -164,6 +164,15 @@ def test_lines_of_separators_are_counted_aloud(cli, frame, tmp_path, model_folde
         "score", model_folder / "binary.onnx", tmp_path / "in.csv", "--out", tmp_path / "out.csv"
     )
     assert "2 rows" in output and "skipped 1 line" in error
+
+
+def test_flags_for_detail_override_and_add_to_the_config(cli, monkeypatch, tmp_path):
+    given = {}
+    monkeypatch.setattr(train, "train_file", lambda data, out, values, _: given.update(values))
+    (config := tmp_path / "c.yaml").write_text("detail: auto\nsmooth: a")
+    flags = ["--detail=none", "--smooth=b", "--smooth=c"]
+    cli("train", "x.csv", "--out=m.onnx", "--config", config, *flags)
+    assert (given["detail"], given["smooth"]) == ("none", ["a", "b", "c"])
 
 
 def test_flags_add_to_the_configs_constraints(cli, monkeypatch, tmp_path):

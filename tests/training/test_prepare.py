@@ -166,3 +166,23 @@ def test_a_feature_does_not_borrow_its_namesakes_column(frame):
         encoder.encode_records([{"B": 1.5}])
     with pytest.raises(ClearsumError, match=r"'b'.* not in the data"):
         encoder.encode_frame(as_frame({"B": [1.5]}))
+
+
+def test_smooth_features_are_found_by_name_and_may_be_left_out():
+    data = table(constant=[1] * 200, Age=np.arange(200) % 50)
+    dataset = prepared(data, smooth=["age", "constant"])
+    assert [dataset.features[each].name for each in dataset.structure.smooth] == ["Age"]
+    assert prepared(data).structure.smooth == frozenset()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"smooth": "agee"}, "did you mean 'age'"),
+        ({"smooth": "y"}, "both target and smooth"),
+        ({"detail": "off"}, "'auto' or 'none'"),
+    ],
+)
+def test_bad_options_for_detail_are_refused(options, message):
+    with pytest.raises(ClearsumError, match=message):
+        prepared(table(age=np.arange(200) % 50), **options)

@@ -82,6 +82,8 @@ class Options(BaseModel):
     forbidden_pairs: Annotated[tuple[Texts, ...], BeforeValidator(_as_lists)] = ()
     unpaired: Texts = ()
     hierarchy: Hierarchy = FitOptions.hierarchy
+    detail: Literal["auto", "none"] = FitOptions.detail
+    smooth: Texts = ()
     max_components: int | None = Field(None, ge=1)
     penalty: float | None = Field(None, ge=0)
     pair_penalty: float = Field(FitOptions.pair_penalty, gt=0)

@@ -15,6 +15,7 @@ class FitOptions:
     """The user's options that reach the fit. docs/training.md describes them."""
 
     hierarchy: Hierarchy = "strong"
+    detail: Literal["auto", "none"] = "auto"
     max_components: int | None = None
     penalty: float | None = None  # λ
     pair_penalty: float = 1.5  # α
@@ -38,11 +39,13 @@ class Structure:
     """What the user has fixed about the components.
 
     `kept` holds the joint lattices too, and the main effects that the hierarchy asks for.
+    `smooth` holds the features that get no detail in any component.
     """
 
     kept: frozenset[Component] = frozenset()
     forbidden: frozenset[Component] = frozenset()
     unpaired: frozenset[int] = frozenset()
+    smooth: frozenset[int] = frozenset()
 
     @property
     def joints(self) -> list[Component]:

@@ -10,7 +10,7 @@ from clearsum_training.options import Options
 
 # Options that name one column, which is then not a feature.
 ROLES = ("target", "weight", "exposure", "offset", "group", "time")
-LISTS = ("categorical", "numeric", "increasing", "decreasing", "unpaired")
+LISTS = ("categorical", "numeric", "increasing", "decreasing", "unpaired", "smooth")
 LISTS_OF_LISTS = ("joint", "keep", "forbidden_pairs")
 
 
@@ -43,7 +43,7 @@ def resolve_names(frame: Frame, options: Options) -> Options:
 
     clashes = [
         *combinations(ROLES, 2),
-        *product(ROLES, ["categorical", "numeric", "special", "order"]),
+        *product(ROLES, ["categorical", "numeric", "special", "order", "smooth"]),
         *product([*ROLES, "ignore"], ["increasing", "decreasing", "joint", "keep"]),
         *product(["numeric"], ["categorical", "order"]),
     ]

@@ -1,4 +1,4 @@
-"""Check the options that keep and forbid components."""
+"""Check the options that keep and forbid components, and that keep features smooth."""
 
 from collections.abc import Iterable, Sequence
 
@@ -49,4 +49,5 @@ def make_structure(
             f"max_components leaves no room for the {len(kept)} components that must be kept, "
             "with the joint lattices and the main effects that the hierarchy needs"
         )
-    return Structure(frozenset(kept), frozenset(forbidden), frozenset(unpaired))
+    smooth = {places[name] for name in options.smooth if name in places}
+    return Structure(frozenset(kept), frozenset(forbidden), frozenset(unpaired), frozenset(smooth))

@@ -15,6 +15,7 @@ OPPOSITES = {
     "categorical": "numeric",
     "numeric": "categorical",
     "ignore": "",
+    "smooth": "",
 }
 
 
@@ -67,6 +68,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the levels of a monotone category, in order; may be repeated",
     )
     model.add_argument("--hierarchy", **one_of("strong", "weak", "none"), help="default: strong")
+    model.add_argument(
+        "--detail",
+        **one_of("auto", "none"),
+        help="add steps, kinks and spikes where the data demands them, or never (default: auto)",
+    )
+    model.add_argument(
+        "--smooth",
+        action="append",
+        metavar="COL",
+        help="give this feature no detail; may be repeated",
+    )
     model.add_argument(
         "--max-components", type=positive_integer, metavar="K", help="default: the fit chooses"
     )
