@@ -36,4 +36,4 @@ def decode_value(feature: Feature, value: float) -> float | str | None:
         return value
     if value == UNSEEN_CODE:
         return slot_label("unseen")
-    return [*feature.levels, slot_label("rare")][int(value)]
+    return feature.levels[int(value)] if value < len(feature.levels) else slot_label("rare")

@@ -5,13 +5,15 @@ import numpy as np
 from clearsum.arrays import Floats
 from clearsum.core.features import Feature, NumericFeature
 
-PROBE_ROWS = 2048
+FEWEST_PROBE_ROWS = 2048
 
 
 def probe_rows(features: tuple[Feature, ...]) -> Floats:
     """Return rows in which every feature takes each of its awkward values, in random company."""
     random = np.random.default_rng(0)
-    columns = [np.resize(_awkward_values(feature), PROBE_ROWS) for feature in features]
+    awkward = [_awkward_values(feature) for feature in features]
+    rows = max(FEWEST_PROBE_ROWS, *map(len, awkward))
+    columns = [np.resize(values, rows) for values in awkward]
     return random.permuted(np.column_stack(columns), axis=0)
 
 

@@ -55,18 +55,29 @@ def test_one_odd_cell_does_not_turn_numbers_into_levels(odd):
     assert prepared(table(count=cells), categorical="count").features[1].kind == "categorical"
 
 
-def test_rare_levels_are_pooled_and_thousands_are_bounded(tmp_path):
+def test_rare_levels_share_a_slot_and_pairs_stay_small(tmp_path):
     random = np.random.default_rng(0)
     codes = random.zipf(1.2, 20_000) % 3000
     data = pd.DataFrame(
         {"shop": [f"s{code}" for code in codes], "y": (codes == 1) + random.normal(size=len(codes))}
     )
     (feature,) = prepared(data).features
-    assert len(feature.levels) == 250
+    assert len(feature.levels) == (np.bincount(codes) >= 5).sum() > 250
     assert feature.axis(2).size < 40
     result = train_to(tmp_path / "m.onnx", data).explain({"shop": [*feature.rare[:2], "s1"]})
     assert result.score[0] == result.score[1] < result.score[2] - 0.8
     assert result.flags == [[], [], []]
+
+
+@pytest.mark.parametrize(("levels", "rare"), [(5000, 0), (20_000, 0), (20_003, 3)])
+def test_thousands_of_levels_get_slots_up_to_the_limit(levels, rare):
+    codes = np.concatenate([np.arange(levels).repeat(5), np.arange(rare, levels)])
+    dataset = prepared(pd.DataFrame({"shop": [f"s{code}" for code in codes], "y": codes % 2}))
+    (feature,) = dataset.features
+    assert len(feature.levels) == levels - rare
+    assert feature.rare == tuple(f"s{code}" for code in range(rare))
+    assert len(np.unique(dataset.training.values)) == levels - rare + bool(rare)
+    assert any("the 3 least common count as rare" in note for note in dataset.notes) == bool(rare)
 
 
 def test_levels_below_the_threshold_are_rare():

@@ -48,8 +48,6 @@ class SlotRecipe:
     most_pair_levels: int = 32
     # For the same reason: slots along each axis of a joint lattice of three features, and of four.
     joint_slots: tuple[int, int] = (11, 7)
-    # Bounds a main effect's table. Less common levels count as rare.
-    most_levels: int = 250
     # A sample of this size places quantiles well enough.
     rows_for_knots: int = 250_000
 

@@ -21,6 +21,8 @@ from clearsum_training.prepare.column_kinds import column_kind, is_row_id
 from clearsum_training.prepare.knots import choose_knots
 from clearsum_training.recipe import SlotRecipe
 
+# With a slot of their own. This bounds the file's size; less common levels count as rare.
+MOST_LEVELS = 20_000
 MOST_ORDERED_LEVELS = 32
 # With no more levels than this, a column is a category even if most of its cells differ.
 FEW_LEVELS = 16
@@ -129,7 +131,12 @@ def _categorical(
     mostly_distinct = len(counts) > counts.total() / 2 and len(counts) > FEW_LEVELS
     if mostly_distinct and name not in options.categorical:
         raise LeftOut("it looks like an id or free text (--categorical keeps it)")
-    levels = common[: recipe.most_levels]
+    levels = common[:MOST_LEVELS]
+    if len(common) > MOST_LEVELS:
+        notes.append(
+            f"{quote(name)} has {len(common):,} levels with enough rows, and the limit is "
+            f"{MOST_LEVELS:,}; the {len(common) - MOST_LEVELS:,} least common count as rare"
+        )
     if not levels and not has_missing:
         raise LeftOut(f"no level has {options.min_level_rows} rows (see min_level_rows)")
 
