@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from clearsum.arrays import Floats
 from clearsum.cells.frame import as_frame
+from clearsum.component_table import component_table
 from clearsum.explanation import Explainer, Explanation
 from clearsum.format.model_file import ModelFile, parse, read_model_file
 from clearsum.scoring.encoding import Encoder
@@ -113,6 +115,47 @@ class Model:
             If a column is absent or a cell cannot be read. Its `problems` lists them.
         """
         return self.explain_encoded(self.encode(data))
+
+    def table(self, name: str) -> pa.Table:
+        """Return one component's table, with a row for each of its cells.
+
+        Between two knots of a numeric feature the contribution is interpolated linearly, and past
+        the end knots it is held.
+
+        Parameters
+        ----------
+        name : str
+            A feature, for its main effect; or the features of a pair or a joint lattice, in any
+            order, as in "age & region".
+
+        Returns
+        -------
+        pyarrow.Table
+            A column for each feature, in which null is the slot for missing values. A numeric
+            feature's is float64, with its knots and then its special codes. A category's is text,
+            with its levels, then "(rare)" if some levels share a slot, then "(unseen)". A feature
+            named like one of the columns below gets the prefix "feature:".
+
+            class
+                Only for a multiclass model, which has a row for each cell and class.
+            contribution
+                What is added to the score, on the scale of `link`.
+            lower, upper
+                Only for a main effect: the 95% interval of each contribution. They are null if the
+                file holds no standard errors, as in format 1.
+            share
+                Only for a main effect: the share of the training weight on each slot.
+
+        Raises
+        ------
+        ClearsumError
+            If the model has no such component.
+
+        Examples
+        --------
+        >>> model.table("income").to_pandas().plot(x="income", y=["lower", "contribution", "upper"])
+        """
+        return component_table(self.file, name)
 
     def describe(self) -> dict[str, Any]:
         """Return the features, components, policy and training summary as plain data.

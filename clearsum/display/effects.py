@@ -58,8 +58,10 @@ def draw_component(file: ModelFile, place: int) -> Iterator[Picture]:
 @chart
 def _curve(metadata: Metadata, feature: Feature, table: Floats, outputs: Ints) -> Axes:
     ruler = make_ruler(feature, np.array(metadata.shares[feature.name]))
-    spreads = np.reshape(metadata.spreads.get(feature.name, 0 * table), table.shape)
-    bands = np.stack([table - spreads, table, table + spreads])
+    margins = metadata.margins(feature.name)
+    if margins is None:  # The caption in macros.html says which of the two is drawn.
+        margins = np.reshape(metadata.spreads.get(feature.name, 0 * table), table.shape)
+    bands = np.stack([table - margins, table, table + margins])
     bands, neutral = (np.exp(bands), 1) if metadata.link == "log" else (bands, 0)
     legend_lines = 0 if metadata.outputs == 1 else 1 + (len(outputs) > 3)
     axes = new_axes(2.1, bottom=ruler.ticks.height + 0.25, top=0.15 + 1.3 * LINE * legend_lines)

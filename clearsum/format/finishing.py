@@ -18,10 +18,11 @@ from clearsum.core.tasks import LINKS, Label, Task
 from clearsum.format.metadata import ComponentInfo, Evidence, Metadata, TrainingSummary
 from clearsum.format.model_file import ModelFile, parse, serialize
 from clearsum.format.proof import prove
+from clearsum.format.stand_ins import find_stand_ins
 from clearsum.scoring.encoding import UnseenPolicy
 from clearsum.scoring.offset import Offset
 
-# Rows beyond this add nothing to the importances or to the baseline for drift.
+# Rows beyond this add nothing to the importances, the stand-ins or the baseline for drift.
 DESCRIBED_ROWS = 50_000
 # A standard error is itself an estimate, so more digits would only lengthen the file.
 STANDARD_ERROR_DIGITS = 4
@@ -107,8 +108,11 @@ def _describe(centred: Formula, population: Population, declaration: Declaration
     scores = centred.scores(population.values) + population.offsets[:, None]
     declared = vars(declaration).copy()
     standard_errors, evidence = declared.pop("standard_errors"), declared.pop("evidence")
+    stand_ins = find_stand_ins(centred, population.values)
     components = [
-        info.model_copy(update={"evidence": evidence.get(component)})
+        info.model_copy(
+            update={"evidence": evidence.get(component), "stand_ins": stand_ins.get(component)}
+        )
         for component, info in zip(
             centred.components, describe_components(centred, population), strict=True
         )

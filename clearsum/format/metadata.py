@@ -2,8 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, model_validator
 
+from clearsum.arrays import Floats
 from clearsum.core.baseline import Baseline
 from clearsum.core.features import Feature
 from clearsum.core.formula import Component, Hierarchy
@@ -11,6 +13,9 @@ from clearsum.core.policy import Policy
 from clearsum.core.tasks import LINKS, Label, Link, Task
 from clearsum.scoring.encoding import UnseenPolicy
 from clearsum.scoring.offset import Offset
+
+# A 95% interval reaches this many standard errors to each side.
+INTERVAL_REACH = 1.96
 
 
 class _Section(BaseModel):
@@ -44,11 +49,21 @@ class Evidence(_Section):
     detail: tuple[Detail, ...] = ()
 
 
+class StandIn(_Section):
+    """Another candidate feature, used or not, that largely predicts a main effect."""
+
+    feature: str
+    correlation: float = Field(description="Of that prediction with the contribution")
+
+
 class ComponentInfo(_Section):
     name: str
     features: tuple[str, ...] = Field(min_length=1, max_length=4)
     importance: float = Field(description="Mean absolute contribution on the training data")
     evidence: Evidence | None = None
+    stand_ins: tuple[StandIn, ...] | None = Field(
+        default=None, description="None if none were looked for: in format 1, or not a main effect"
+    )
 
 
 class PathPoint(_Section):
@@ -134,6 +149,13 @@ class Metadata(_Section):
     @property
     def outputs(self) -> int:
         return len(self.labels) if self.task == "multiclass" else 1
+
+    def margins(self, feature: str) -> Floats | None:
+        """Return [slots, outputs]: half the width of a main effect's 95% interval, if known."""
+        if feature not in self.standard_errors:
+            return None
+        errors: Floats = np.reshape(self.standard_errors[feature], (-1, self.outputs))
+        return INTERVAL_REACH * errors
 
     def component_indices(self) -> tuple[Component, ...]:
         places = {feature.name: place for place, feature in enumerate(self.features)}

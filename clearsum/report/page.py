@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from clearsum.display import evidence
 from clearsum.display.overviews import draw_path
 from clearsum.display.rendering import make_environment
 from clearsum.display.summary import model_facts
@@ -21,6 +22,7 @@ def make_report(model: Model, evaluation: Evaluation | None = None, data_name: s
         .render(
             **model_facts(model.file, model.name),
             path=draw_path(model.metadata),
+            evidence=evidence,
             checks=prove(model.file),
             evaluation=evaluation,
             data_name=data_name,

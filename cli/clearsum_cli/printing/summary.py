@@ -1,12 +1,21 @@
 """Describe a model for people."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from clearsum.display.evidence import (
+    EVIDENCE_LEGEND,
+    STAND_IN_LEGEND,
+    describe_detail,
+    describe_exception,
+    describe_stand_ins,
+)
 from clearsum.display.wording import describe_held_out
 
 ORDER_NAMES = {1: "main effect", 2: "pair"}
+LEGEND_WIDTH = 88
 
 
 def printable(name: object) -> str:
@@ -32,7 +41,10 @@ def _constraints(features: list[dict[str, Any]]) -> Iterator[str]:
 
 
 def summarise(model: dict[str, Any], most_components: int | None = None) -> str:
-    """`model` is what `Model.describe` returns."""
+    """`model` is what `Model.describe` returns.
+
+    With `most_components` the summary is brief, and leaves out the detail and the stand-ins.
+    """
     components, training = model["components"], model["training"]
     orders = Counter(ORDER_NAMES.get(len(each["features"]), "joint lattice") for each in components)
     kinds = ", ".join(count(number, kind) for kind, number in orders.items())
@@ -44,11 +56,40 @@ def summarise(model: dict[str, Any], most_components: int | None = None) -> str:
         *_constraints(model["features"]),
         f"Model id: {model['id']}",
         "",
-        "Mean |contribution|  Component",
+        *_component_lines(model, most_components),
     ]
-    ranked = sorted(components, key=lambda each: -each["importance"])
-    shown = ranked[:most_components]
-    lines += [f"{each['importance']:>19.4g}  {printable(each['name'])}" for each in shown]
-    if len(shown) < len(ranked):
-        lines.append(f"{'':>19}  and {len(ranked) - len(shown)} more; clearsum inspect lists all")
     return "\n".join(lines)
+
+
+def _component_lines(model: dict[str, Any], most: int | None) -> Iterator[str]:
+    ranked = sorted(model["components"], key=lambda each: -each["importance"])
+    shown, used = ranked[:most], {feature["name"] for feature in model["features"]}
+    has_evidence = any(each["evidence"] for each in ranked)
+    with_stand_ins = sum(bool(each["stand_ins"]) for each in ranked)
+
+    def line(text: str, importance: str = "", z: str = "", needed: str = "") -> str:
+        return f"{importance:>19}  " + f"{z:>8}  {needed:>6}  " * has_evidence + text
+
+    yield line("Component", "Mean |contribution|", "Evidence", "Needed")
+    for component in shown:
+        title, evidence = printable(component["name"]), component["evidence"]
+        if exception := describe_exception(component):
+            title += f" ({exception})"
+        figures = [f"{evidence[key]:.1f}" for key in ("z", "needed")] if evidence else []
+        yield line(title, f"{component['importance']:.4g}", *figures)
+        if most is None and (detail := describe_detail(component)):
+            yield line(f"  detail: {printable(detail)}")
+        if most is None and (stand_ins := describe_stand_ins(component, used)):
+            yield line(f"  stand-ins: {printable(stand_ins)}")
+    if len(shown) < len(ranked):
+        yield line(f"and {len(ranked) - len(shown)} more; clearsum inspect lists all")
+
+    if most is None:
+        for legend, applies in ((EVIDENCE_LEGEND, has_evidence), (STAND_IN_LEGEND, with_stand_ins)):
+            if applies:
+                yield "\n" + textwrap.fill(legend, LEGEND_WIDTH)
+    elif with_stand_ins:
+        yield (
+            f"\nOther features could stand in for {count(with_stand_ins, 'main effect')}; "
+            "clearsum inspect names them."
+        )
