@@ -11,6 +11,7 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -110,7 +111,8 @@ def summary_table(trials: pd.DataFrame) -> str:
                 TITLES[peer],
                 str(len(own)),
                 f"{geometric_mean(own.loss):.3f}",
-                f"{own.loss.max():.3f} ({own.loss.idxmax()})",
+                f"{own.loss.max():.3f}",
+                own.loss.idxmax(),
                 *("" if np.isnan(each) else f"{each:.3g}" for each in means),
             ]
         )
@@ -119,6 +121,7 @@ def summary_table(trials: pd.DataFrame) -> str:
         "Sets",
         "Loss",
         "Worst loss",
+        "Worst set",
         "Components",
         "Time",
         "Time, large sets",
@@ -126,24 +129,41 @@ def summary_table(trials: pd.DataFrame) -> str:
     return table(header, rows)
 
 
-def detail_table(trials: pd.DataFrame) -> str:
-    def cell(own: pd.DataFrame) -> str:
-        if own.empty:
-            return ""
-        size = "" if own.components.isna().all() else f"{own.components.mean():.0f}; "
-        mark = "†" if len(own) < len(DATASETS[own["set"].iloc[0]].seeds) else ""
-        loss = own.loss.mean()
-        return f"{loss:{',.0f' if loss > 1000 else '#.4g'}}; {size}{own.seconds.mean():.1f} s{mark}"
+def means_by_tool(
+    trials: pd.DataFrame, name: str, measure: str, show: Callable[[float], str]
+) -> list[str]:
+    """Return one set's cells, in the order of `TITLES`. † marks a tool that missed some splits."""
+    cells = []
+    for tool in TITLES:
+        values = trials.loc[(trials["set"] == name) & (trials.tool == tool), measure].dropna()
+        mark = "†" if len(values) < len(DATASETS[name].seeds) else ""
+        cells.append("" if values.empty else show(values.mean()) + mark)
+    return cells
+
+
+def loss_table(trials: pd.DataFrame) -> str:
+    def show(loss: float) -> str:
+        return f"{loss:,.0f}" if loss > 1000 else f"{loss:#.4g}"
 
     rows = [
-        [
-            name,
-            each.published,
-            *(cell(trials[(trials["set"] == name) & (trials.tool == tool)]) for tool in TITLES),
-        ]
+        [name, each.published, *means_by_tool(trials, name, "loss", show)]
         for name, each in DATASETS.items()
     ]
     return table(["Set", "Published by", *TITLES.values()], rows)
+
+
+def components_table(trials: pd.DataFrame) -> str:
+    header = ["Set", *TITLES.values()]
+    rows = [
+        [name, *means_by_tool(trials, name, "components", "{:.0f}".format)] for name in DATASETS
+    ]
+    # The last tool, LightGBM, has no components.
+    return table(header[:-1], [row[:-1] for row in rows])
+
+
+def seconds_table(trials: pd.DataFrame) -> str:
+    rows = [[name, *means_by_tool(trials, name, "seconds", "{:.1f} s".format)] for name in DATASETS]
+    return table(["Set", *TITLES.values()], rows)
 
 
 def published_table(trials: pd.DataFrame) -> str:
@@ -188,7 +208,9 @@ if __name__ == "__main__":
     draw(results)
     for section, make in (
         ("summary", summary_table),
-        ("sets", detail_table),
+        ("loss", loss_table),
+        ("components", components_table),
+        ("seconds", seconds_table),
         ("published", published_table),
     ):
         write_section("benchmarks.md", section, make(results))

@@ -22,13 +22,14 @@ from plots import panels, save
 from tools import train_clearsum
 
 HIERARCHIES = ("none", "weak", "strong")
-# From the authors' slides: test AUC and features used, for NODE-GA²M, GAMI-Net and SIAN.
+# From the authors' slides: each of these tools' test AUC, and the features that it used.
+QUOTED_TOOLS = ("NODE-GA²M", "GAMI-Net", "SIAN")
 QUOTED = {
-    "magic": ("94.27; 10", "91.72; 10", "93.02; 10"),
-    "adult": ("91.75; 14", "91.01; 14", "90.67; 14"),
-    "churn": ("89.62; 19", "90.05; 18", "92.98; 19"),
-    "spambase": ("98.78; 57", "98.67; 52", "98.28; 55"),
-    "madelon": ("60.07; 500", "88.14; 61", "83.18; 490"),
+    "magic": ((94.27, 10), (91.72, 10), (93.02, 10)),
+    "adult": ((91.75, 14), (91.01, 14), (90.67, 14)),
+    "churn": ((89.62, 19), (90.05, 18), (92.98, 19)),
+    "spambase": ((98.78, 57), (98.67, 52), (98.28, 55)),
+    "madelon": ((60.07, 500), (88.14, 61), (83.18, 490)),
 }
 
 
@@ -81,8 +82,8 @@ def backpropagation(data: Path) -> None:
 
 def hierarchy(data: Path) -> None:
     figure, axes = panels(1, 3)
-    rows, found = [], np.zeros((3, len(QUOTED), len(HIERARCHIES)))
-    for row, (name, quoted) in enumerate(QUOTED.items()):
+    found = np.zeros((3, len(QUOTED), len(HIERARCHIES)))
+    for row, name in enumerate(QUOTED):
         train, test = split(data, name)
         for column, each in enumerate(HIERARCHIES):
             model = fitted(train, hierarchy=each)
@@ -91,9 +92,6 @@ def hierarchy(data: Path) -> None:
                 len(model.features),
                 len(model.describe()["components"]),
             )
-        rows.append(
-            [name, *("{:.2f}; {:.0f}; {:.0f}".format(*each) for each in found[:, row].T), *quoted]
-        )
     for axis, values, title in zip(
         axes, found, ("test AUC", "features", "components"), strict=True
     ):
@@ -108,16 +106,24 @@ def hierarchy(data: Path) -> None:
         axis.set(title=title, yticks=range(len(QUOTED)), yticklabels=list(QUOTED))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     save(figure, "hierarchy")
-    header = [
-        "Set",
-        "None",
-        "Weak",
-        "Strong",
-        "NODE-GA²M, quoted",
-        "GAMI-Net, quoted",
-        "SIAN, quoted",
-    ]
-    write_section("claims.md", "hierarchy", table(header, rows))
+    write_hierarchy_tables(*found)
+
+
+def write_hierarchy_tables(aucs: np.ndarray, features: np.ndarray, components: np.ndarray) -> None:
+    """Each argument is [sets, hierarchies]."""
+    quoted_aucs, quoted_features = np.moveaxis(np.array(list(QUOTED.values())), 2, 0)
+    ours = ["Set", *map(str.capitalize, HIERARCHIES)]
+    with_quoted = [*ours, *(f"{tool}, quoted" for tool in QUOTED_TOOLS)]
+    for section, header, values, digits in (
+        ("hierarchy-auc", with_quoted, np.hstack([aucs, quoted_aucs]), 2),
+        ("hierarchy-features", with_quoted, np.hstack([features, quoted_features]), 0),
+        ("hierarchy-components", ours, components, 0),
+    ):
+        rows = [
+            [name, *(f"{each:.{digits}f}" for each in row)]
+            for name, row in zip(QUOTED, values, strict=True)
+        ]
+        write_section("claims.md", section, table(header, rows))
 
 
 def stability(data: Path, seeds: int = 5, shown: str = "hr") -> None:

@@ -45,8 +45,10 @@ def measure(train: pd.DataFrame, threads: int = 1) -> tuple[float, float]:
 def row(name: str, result: tuple[float, float], base: tuple[float, float]) -> list[str]:
     return [
         name,
-        f"{result[0]:.1f} s ({result[0] / base[0]:.2f}×)",
-        f"{result[1]:.2f} GB ({result[1] / base[1]:.2f}×)",
+        f"{result[0]:.1f} s",
+        f"{result[0] / base[0]:.2f}×",
+        f"{result[1]:.2f} GB",
+        f"{result[1] / base[1]:.2f}×",
     ]
 
 
@@ -63,4 +65,5 @@ if __name__ == "__main__":
         row(f"{THREAD_TEST_ROWS:,} rows of covertype, two threads", two, two),
         row("The same, one thread", one, two),
     ]
-    write_section("benchmarks.md", "scaling", table(["Job", "Time", "Peak memory"], rows))
+    header = ["Job", "Time", "Time ratio", "Peak memory", "Memory ratio"]
+    write_section("benchmarks.md", "scaling", table(header, rows))
