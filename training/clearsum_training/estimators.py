@@ -68,12 +68,32 @@ class _Additive(BaseEstimator):
         return tags
 
     def explain(self, X: Any) -> Explanation:
-        """Return the predictions with their contributions, attributions and reasons."""
+        """Return the predictions with their contributions, attributions and reasons.
+
+        Parameters
+        ----------
+        X : frame or array [rows, columns]
+            If both this and the `X` of `fit` have column names, they are matched by name.
+            Otherwise they go by place.
+
+        Returns
+        -------
+        clearsum.Explanation
+            With more than two classes, its last axis follows its own `labels`, whose order may
+            differ from that of `classes_`.
+        """
         check_is_fitted(self)
         return self.model_.explain(read_features(self, X, reset=False))
 
     def export(self, path: str | PathLike[str]) -> None:
-        """Write the model as one ONNX file, for `clearsum.load` and every command."""
+        """Write the model as one ONNX file, for `clearsum.load` and every command.
+
+        Parameters
+        ----------
+        path : str or path
+            By convention it ends in `.onnx`. An existing file is replaced once the new one is
+            whole.
+        """
         check_is_fitted(self)
         write_model_file(self.model_.file, Path(path))
 
@@ -155,9 +175,68 @@ class _Additive(BaseEstimator):
 
 
 class AdditiveClassifier(ClassifierMixin, _Additive):
-    """A sparse additive classifier. docs/python.md describes its parameters.
+    """A classifier whose score is a sparse sum of main effects and pairs.
 
-    With two classes, `monotone` and the contributions are about `classes_[1]`.
+    The fit chooses which features and pairs to keep. `explain` gives each prediction's exact
+    breakdown, and `export` writes the ONNX file that the predictions come from.
+
+    `X` may be a pandas or Polars frame or a NumPy array, with text and missing values; it needs no
+    scaling or encoding. Parameters take a column by name or by place. Unnamed columns are called
+    `x0`, `x1` and so on.
+
+    Parameters
+    ----------
+    max_components : int, optional
+        The most main effects, pairs and joint lattices that the model may have. The fit may choose
+        fewer. By default, the fit alone chooses.
+    monotone : dict or list, optional
+        1, -1 or 0 by column, or a list with one for each. With 1, the probability of `classes_[1]`
+        never falls as the feature rises, and with -1 it never rises. Only for two classes.
+    hierarchy : "strong", "weak" or "none", default "strong"
+        Whether a pair needs the main effects of both its features, of one, or of neither.
+    special : dict, optional
+        For each column, the codes that are not amounts, as in `{"age": [-1, 999]}`. Each code gets
+        its own value, outside the numeric order.
+    categorical : list of columns, optional
+        Columns to read as levels though they hold numbers. Text is read that way anyway, and so is
+        a pandas category unless it has a direction.
+    loss : callable, optional
+        `loss(scores, target)` takes the place of the log loss. It gets PyTorch tensors and returns
+        one differentiable loss for each row. Scores are log-odds, or [rows, classes] before the
+        softmax, and targets are places in `model_.labels`.
+    options : dict, optional
+        Other options of docs/training.md, as in `{"keep": ["income"], "group": "customer"}`. It
+        cannot hold those that a parameter or `fit` settles.
+    device : "auto", "cpu" or "cuda", default "auto"
+        Where to train. "auto" takes a GPU, if there is one, for large data. Predictions are made
+        on the CPU.
+    threads : int, optional
+        CPU threads for training. By default, all cores.
+    random_state : int, RandomState or None, default 0
+        The seed. On the CPU, the same data, seed, machine and threads give the same model.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels, sorted. With two, scores and contributions are about `classes_[1]`.
+    model_ : clearsum.Model
+        The fitted model. `model_.describe()` gives its components and its held-out metric.
+    n_features_in_ : int
+        The number of columns that `fit` was given. The model may use fewer.
+    feature_names_in_ : array of str
+        Their names. It is only set if `X` had names, and all were text.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from clearsum_training import AdditiveClassifier
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> estimator = AdditiveClassifier(max_components=6, monotone={"worst radius": -1}).fit(X, y)
+    >>> estimator.predict_proba(X).shape
+    (569, 2)
+    >>> result = estimator.explain(X)
+    >>> breakdown = dict(zip(result.components, result.contributions[0]))
+    >>> estimator.export("tumours.onnx")
     """
 
     classes_: NDArray[Any]
@@ -169,7 +248,28 @@ class AdditiveClassifier(ClassifierMixin, _Additive):
         sample_weight: ArrayLike | None = None,
         validation: tuple[Any, ...] | None = None,
     ) -> Self:
-        """`validation` is (X, y) or (X, y, weights): rows for the held-out metric."""
+        """Choose the components, fit them, and return this estimator.
+
+        Notes on the data, such as a column that was left out, become warnings.
+
+        Parameters
+        ----------
+        X : frame or array [rows, columns]
+            The features, and any column that a parameter or an option names.
+        y : array [rows]
+            The labels, of two or more classes.
+        sample_weight : array [rows], optional
+            Relative weights. Rows of weight 0 are dropped. A weight of 2 is not the same as two
+            copies of a row, since the copies could fall into different bags.
+        validation : (X, y) or (X, y, weights), optional
+            Rows on which to measure the held-out metric. They affect no choice. By default, one
+            row in eight of `X` is held out.
+
+        Raises
+        ------
+        ClearsumError
+            If a parameter or the data cannot be used. The message names the cause.
+        """
         target = as_target(y, self)
         check_classification_targets(target)
         classes = np.unique(target)
@@ -185,23 +285,103 @@ class AdditiveClassifier(ClassifierMixin, _Additive):
         return self
 
     def decision_function(self, X: Any) -> Floats:
+        """Return the scores: the intercept plus the contributions.
+
+        With two classes, they are the log-odds of `classes_[1]`, as [rows]. With more, they are
+        [rows, classes] before the softmax, in the order of `classes_`.
+        """
         score = self._score_rows(X).score
         return score if score.ndim == 1 else score[:, self._outputs]
 
     def predict_proba(self, X: Any) -> Floats:
+        """Return the probabilities as [rows, classes], in the order of `classes_`."""
         mean = self._score_rows(X).mean
         return np.column_stack([1 - mean, mean]) if mean.ndim == 1 else mean[:, self._outputs]
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Return each row's label.
+
+        With two classes, it is `classes_[1]` where that class's probability is above the cut-off,
+        which is 0.5 unless `options` has a `cutoff`. With more, it is the likeliest class.
+        """
         chosen = self._score_rows(X).chosen_class
         labels: NDArray[Any] = self.classes_[np.argsort(self._outputs)[chosen]]
         return labels
 
 
 class AdditiveRegressor(RegressorMixin, _Additive):
-    """A sparse additive regressor. docs/python.md describes its parameters.
+    """A regressor whose score is a sparse sum of main effects and pairs.
 
-    `exposure` and `offset` name a column of X, so that they follow the rows through any split.
+    The fit chooses which features and pairs to keep. `explain` gives each prediction's exact
+    breakdown, and `export` writes the ONNX file that the predictions come from.
+
+    `X` may be a pandas or Polars frame or a NumPy array, with text and missing values; it needs no
+    scaling or encoding. Parameters take a column by name or by place. Unnamed columns are called
+    `x0`, `x1` and so on.
+
+    Parameters
+    ----------
+    task : "regression", "poisson", "gamma", "tweedie" or "quantile", default "regression"
+        The loss. "regression" is the squared error. "poisson" is for counts, "gamma" for amounts
+        above 0 and "tweedie" for amounts of 0 or more. Those three have a log link, so their
+        contributions add up to the logarithm of the prediction. "quantile" is the pinball loss.
+    exposure : str, optional
+        With a log link, the name of a column of `X` to which the prediction is in proportion, such
+        as years insured. Being in `X`, it follows the rows through any split. It is not a feature.
+    offset : str, optional
+        With a log link and no exposure, the name of a column of `X` that is added to the score.
+    power : float, optional
+        For "tweedie", the power of the variance: between 1 and 2, and 1.5 by default.
+    quantile : float, optional
+        For "quantile", the one to predict: between 0 and 1, and 0.5 by default.
+    max_components : int, optional
+        The most main effects, pairs and joint lattices that the model may have. The fit may choose
+        fewer. By default, the fit alone chooses.
+    monotone : dict or list, optional
+        1, -1 or 0 by column, or a list with one for each. With 1, the prediction never falls as the
+        feature rises, and with -1 it never rises.
+    hierarchy : "strong", "weak" or "none", default "strong"
+        Whether a pair needs the main effects of both its features, of one, or of neither.
+    special : dict, optional
+        For each column, the codes that are not amounts, as in `{"age": [-1, 999]}`. Each code gets
+        its own value, outside the numeric order.
+    categorical : list of columns, optional
+        Columns to read as levels though they hold numbers. Text is read that way anyway, and so is
+        a pandas category unless it has a direction.
+    loss : callable, optional
+        `loss(scores, target)` takes the place of the task's loss. It gets PyTorch tensors, with
+        scores before the inverse link, and returns one differentiable loss for each row. It cannot
+        be combined with an exposure, an offset or the quantile task.
+    options : dict, optional
+        Other options of docs/training.md, as in `{"keep": ["income"], "group": "customer"}`. It
+        cannot hold those that a parameter or `fit` settles.
+    device : "auto", "cpu" or "cuda", default "auto"
+        Where to train. "auto" takes a GPU, if there is one, for large data. Predictions are made
+        on the CPU.
+    threads : int, optional
+        CPU threads for training. By default, all cores.
+    random_state : int, RandomState or None, default 0
+        The seed. On the CPU, the same data, seed, machine and threads give the same model.
+
+    Attributes
+    ----------
+    model_ : clearsum.Model
+        The fitted model. `model_.describe()` gives its components and its held-out metric.
+    n_features_in_ : int
+        The number of columns that `fit` was given. The model may use fewer.
+    feature_names_in_ : array of str
+        Their names. It is only set if `X` had names, and all were text.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_diabetes
+    >>> from clearsum_training import AdditiveRegressor
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> estimator = AdditiveRegressor(max_components=4, monotone={"bmi": 1}).fit(X, y)
+    >>> result = estimator.explain(X)
+    >>> np.allclose(result.intercept + result.contributions.sum(axis=1), estimator.predict(X))
+    True
     """
 
     def __init__(
@@ -248,7 +428,28 @@ class AdditiveRegressor(RegressorMixin, _Additive):
         sample_weight: ArrayLike | None = None,
         validation: tuple[Any, ...] | None = None,
     ) -> Self:
-        """`validation` is (X, y) or (X, y, weights): rows for the held-out metric."""
+        """Choose the components, fit them, and return this estimator.
+
+        Notes on the data, such as a column that was left out, become warnings.
+
+        Parameters
+        ----------
+        X : frame or array [rows, columns]
+            The features, and any column that a parameter or an option names.
+        y : array [rows]
+            The target. With an exposure, it is the count or the amount, and not the rate.
+        sample_weight : array [rows], optional
+            Relative weights. Rows of weight 0 are dropped. A weight of 2 is not the same as two
+            copies of a row, since the copies could fall into different bags.
+        validation : (X, y) or (X, y, weights), optional
+            Rows on which to measure the held-out metric. They affect no choice. By default, one
+            row in eight of `X` is held out.
+
+        Raises
+        ------
+        ClearsumError
+            If a parameter or the data cannot be used. The message names the cause.
+        """
         if self.task in ("binary", "multiclass", None):
             raise ClearsumError(f"the task {self.task} is not a regression")
         own = {
@@ -259,4 +460,5 @@ class AdditiveRegressor(RegressorMixin, _Additive):
         return self
 
     def predict(self, X: Any) -> Floats:
+        """Return each row's prediction in the target's units, with any exposure or offset."""
         return self._score_rows(X).mean

@@ -10,12 +10,34 @@ from torch import Tensor, nn
 
 
 class Calibration(nn.Module):
-    """Maps [..., inputs] to the same shape, each column by its own curve. Curves start straight.
+    """A layer that takes each column through its own learned, piecewise-linear curve.
 
-    Args:
-        end_points: For each column, where its pieces end. Beyond them the curve is flat.
-        monotone: The columns whose curves rise from 0 to 1, for every value of the parameters.
-            They never fall, so a decreasing input gets its direction from the lattice.
+    It maps [..., inputs] to the same shape, between 0 and 1, which is the range that a
+    `HierarchicalLattice` reads. Each curve starts by rising equally over each of its pieces.
+    `Calibration.uniform` and `Calibration.from_quantiles` choose the end points for you.
+
+    Parameters
+    ----------
+    end_points : list of arrays
+        For each column, where its pieces end. Columns may have different numbers of them. Beyond
+        the first and the last, the curve is flat.
+    monotone : collection of int, default ()
+        The columns whose curves rise from 0 to 1, for every value of the parameters. They never
+        fall, so a decreasing input gets its direction from the lattice. The lattice's own
+        `monotone` dict can be passed as it is.
+
+    Attributes
+    ----------
+    weights : torch.nn.Parameter [inputs, end points]
+        What is learned. The curves' heights are worked out from it.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from clearsum_training.layers import Calibration
+    >>> layer = Calibration([[0, 10, 100]], monotone=[0])
+    >>> layer(torch.tensor([[-5.0], [10.0], [55.0], [500.0]])).flatten().tolist()
+    [0.0, 0.5, 0.75, 1.0]
     """
 
     starts: Tensor
@@ -53,7 +75,19 @@ class Calibration(nn.Module):
         high: float = 1.0,
         monotone: Collection[int] = (),
     ) -> Self:
-        """Space every column's end points evenly from `low` to `high`."""
+        """Return a layer whose end points are evenly spaced, and the same in every column.
+
+        Parameters
+        ----------
+        inputs : int
+            The number of columns.
+        points : int, default 100
+            End points for each column: 2 or more.
+        low, high : float, default 0 and 1
+            The first and the last end point.
+        monotone : collection of int, default ()
+            The columns whose curves never fall.
+        """
         if points < 2 or not low < high:
             raise ValueError("there must be 2 or more points, and low must be below high")
         return cls([np.linspace(low, high, points)] * inputs, monotone)
@@ -62,13 +96,24 @@ class Calibration(nn.Module):
     def from_quantiles(
         cls, data: ArrayLike | Tensor, points: int = 100, *, monotone: Collection[int] = ()
     ) -> Self:
-        """Put the end points at the quantiles of `data`, [rows, inputs]. Ties count once."""
+        """Return a layer whose end points are quantiles, so that its pieces hold equal shares.
+
+        Parameters
+        ----------
+        data : array or tensor [rows, inputs]
+            The training rows. NaN is ignored.
+        points : int, default 100
+            Quantiles for each column: 2 or more. Those that are equal count once.
+        monotone : collection of int, default ()
+            The columns whose curves never fall.
+        """
         rows = np.asarray(data.detach().cpu() if isinstance(data, Tensor) else data)
         if points < 2 or rows.ndim != 2:
             raise ValueError("there must be 2 or more points, and data must be [rows, inputs]")
         return cls(list(np.nanquantile(rows, np.linspace(0, 1, points), axis=0).T), monotone)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Map [..., inputs] to the same shape, each column through its curve."""
         if x.shape[-1] != len(self.starts):
             raise ValueError(f"expected {len(self.starts)} columns, not {x.shape[-1]}")
         heights = self._heights()

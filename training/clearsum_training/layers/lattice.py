@@ -15,16 +15,49 @@ INTERPOLATIONS = {"multilinear": multilinear, "simplex": simplex}
 
 
 class HierarchicalLattice(nn.Module):
-    """Maps [..., inputs] to [..., 1] in [0, 1], and is monotone for every value of its parameters.
+    """A layer that is monotone in chosen columns, for every value of its parameters.
 
-    Args:
-        inputs: The number of columns.
-        monotone: For each monotone column, 1 if it is increasing and -1 if it is decreasing.
-            These columns are read between 0 and 1, and held at the edge beyond.
-        size: Vertices along each monotone column: one number, or one for each column.
-        width: The width of the two hidden layers of the default auxiliary network.
-        auxiliary: Your own network, from the free columns, [rows, free], to [rows, vertices].
-        interpolation: "multilinear" or "simplex".
+    It maps [..., inputs] to [..., 1], between 0 and 1. The monotone columns span a grid of
+    vertices. An auxiliary network reads the other, free, columns and gives one logit for each
+    vertex. The logit says where the vertex's value lies between those of the vertices below and
+    above it, so the values are always in order. The output interpolates them. A plain optimiser
+    can therefore train the layer, with no projection.
+
+    Parameters
+    ----------
+    inputs : int
+        The number of columns.
+    monotone : dict of int to int
+        For each monotone column, 1 if the output never falls as it rises, and -1 if the output
+        never rises. These columns are read between 0 and 1, and held at the edge beyond. A
+        `Calibration` ahead of the layer brings them into that range.
+    size : int, or dict of int to int, default 2
+        Vertices along each monotone column: one number, or one for each column. More allow more
+        bends. Each is 2 or more, and their product may not pass 4,096.
+    width : int, default 64
+        The width of the two hidden layers of the default auxiliary network.
+    auxiliary : torch.nn.Module, optional
+        Your own network, from the free columns, [rows, free], to logits, [rows, vertices], with
+        the vertices in row-major order.
+    interpolation : "multilinear" or "simplex", default "multilinear"
+        With m monotone columns, "multilinear" weighs all 2^m corners of the cell that holds a row,
+        and "simplex" only m + 1 of them.
+
+    Attributes
+    ----------
+    vertices : int
+        The number of vertices, and so of the auxiliary network's outputs.
+    auxiliary : torch.nn.Module
+        The auxiliary network, which holds all of the layer's parameters.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from clearsum_training.layers import HierarchicalLattice
+    >>> layer = HierarchicalLattice(inputs=3, monotone={0: 1}, size=4)
+    >>> low, high = layer(torch.tensor([[0.2, 5.0, -1.0], [0.7, 5.0, -1.0]]))
+    >>> bool(0 <= low <= high <= 1)
+    True
     """
 
     monotone_columns: Tensor
@@ -75,6 +108,7 @@ class HierarchicalLattice(nn.Module):
             self.register_buffer(name, constant, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Map [..., inputs] to [..., 1]. A row with NaN in a monotone column gives NaN."""
         if x.shape[-1] != self.inputs:
             raise ValueError(f"expected {self.inputs} columns, not {x.shape[-1]}")
         rows = x.reshape(-1, self.inputs)
