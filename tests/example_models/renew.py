@@ -11,6 +11,7 @@ from pathlib import Path
 from support import CLAIMS_OPTIONS, TASK_OPTIONS, claims_frame, mixed_frame, train_to
 
 STORED = Path(__file__).parent
+MARKUP = '<img src=x onerror="alert(1)"> $x^$ {{7*7}}'
 
 
 def training_frame():
@@ -41,7 +42,21 @@ def train_joint_model(folder):
     train_to(folder / "joint.onnx", with_formulas(rows), **TASK_OPTIONS["regression"], **joint)
 
 
+def marked_up_frame():
+    """The training data, where a column, a level and a label are all markup."""
+    rows = training_frame().replace({"north": MARKUP, "yes": f"y{MARKUP}"})
+    return rows.rename(columns={"debt": MARKUP})
+
+
+def train_models_for_pages(folder):
+    train_to(folder / "marked_up.onnx", marked_up_frame(), **TASK_OPTIONS["binary"])
+    options = {"joint": ["income", "debt", "region"], "increasing": "income"}
+    options |= TASK_OPTIONS["regression"]
+    train_to(folder / "joint_with_levels.onnx", training_frame(), **options)
+
+
 if __name__ == "__main__":
     train_mixed_models(STORED / "mixed")
     train_claims_model(STORED)
     train_joint_model(STORED)
+    train_models_for_pages(STORED)

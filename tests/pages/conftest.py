@@ -5,9 +5,8 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import sync_playwright
 
-from support import PAGE_KEY, TASK_OPTIONS, train_to
-
-MARKUP = '<img src=x onerror="alert(1)"> $x^$ {{7*7}}'
+from example_models.renew import MARKUP, STORED, marked_up_frame
+from support import PAGE_KEY
 
 
 @pytest.fixture(scope="module")
@@ -37,10 +36,9 @@ def page(browser):
 
 
 @pytest.fixture(scope="session")
-def marked_up(frame, tmp_path_factory):
+def marked_up(tmp_path_factory):
     """A model, and its data, where a column, a level and a label are all markup."""
     folder = tmp_path_factory.mktemp("marked")
-    rows = frame.replace({"north": MARKUP, "yes": f"y{MARKUP}"}).rename(columns={"debt": MARKUP})
-    rows.to_csv(folder / "data.csv", index=False)
-    train_to(folder / "<b> #1.onnx", rows, **TASK_OPTIONS["binary"])
+    marked_up_frame().to_csv(folder / "data.csv", index=False)
+    shutil.copy(STORED / "marked_up.onnx", folder / "<b> #1.onnx")
     return folder / "<b> #1.onnx", folder / "data.csv", MARKUP

@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 import clearsum
-from support import PAGE_KEY, TASK_OPTIONS, claims_frame, server, train_to
+from example_models.renew import STORED
+from support import PAGE_KEY, claims_frame, server
 
 # Lists each picture's labels that touch another or leave the picture. Slanted labels have boxes far
 # larger than their ink, so they are only held to the edges.
@@ -72,10 +73,8 @@ def test_a_log_link_is_shown_as_relativities(report, claims_path):
     assert "relativity" in text and re.search(r"actual over expected\s*1\s", text)
 
 
-def test_a_joint_lattice_is_drawn(report, frame, tmp_path):
-    joint = {"joint": ["income", "debt", "region"], "increasing": "income"}
-    train_to(tmp_path / "m.onnx", frame, **TASK_OPTIONS["regression"], **joint)
-    assert "income & debt & region" in report(tmp_path / "m.onnx")
+def test_a_joint_lattice_is_drawn(report):
+    assert "income & debt & region" in report(STORED / "joint_with_levels.onnx")
 
 
 def test_data_without_outcomes_still_shows_drift(report, model_folder, frame):

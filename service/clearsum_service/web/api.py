@@ -17,8 +17,8 @@ from .routes import docs, health, inference, jobs, pages, predict
 
 ROUTERS = [module.router for module in (predict, health, inference, jobs, pages, docs)]
 ROUTES = [route for router in ROUTERS for route in router.routes if isinstance(route, Route)]
-# FastAPI's middleware and its solving of dependencies are a large share of one prediction's cost,
-# so `Api` calls these functions itself. Each must take `call: MayPredict`, and nothing else.
+# FastAPI's middleware and its solving of dependencies would double what a prediction costs under
+# load, so `Api` calls these functions itself. Each must take `call: MayPredict`, and nothing else.
 HOT_ROUTES = [route for route in ROUTES if route.endpoint in (predict.predict, inference.infer)]
 
 
