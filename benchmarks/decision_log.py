@@ -71,11 +71,12 @@ if __name__ == "__main__":
 
     median, slowest = np.percentile(seconds, [50, 99]) * 1000
     store = "PostgreSQL" if is_url(location) else "SQLite"
-    row = [f"{total:,}", f"{size:,.0f}", f"{median:.1f} ms; {slowest:.1f} ms", f"{rate:,.0f}"]
+    row = [f"{total:,}", f"{size:,.0f}", f"{median:.1f} ms", f"{slowest:.1f} ms", f"{rate:,.0f}"]
     header = [
         f"Records in {store}",
         "Bytes each",
-        "Look-up: median; 99th percentile",
+        "Median look-up",
+        "Look-up p99",
         "Replayed each second",
     ]
     write_section("benchmarks.md", store, table(header, [row]))
