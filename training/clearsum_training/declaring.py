@@ -1,19 +1,25 @@
-"""What training has to say of its model: the held-out metric, and warnings."""
+"""What training has to say of its model: the evidence, the held-out metric, and warnings."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from clearsum.arrays import Floats
 from clearsum.core.centring import centre
+from clearsum.core.formula import Component, read_table
+from clearsum.core.slots import decode_value
 from clearsum.errors import quote
 from clearsum.format.finishing import Declaration, Population, describe_components
-from clearsum.format.metadata import PathPoint, TrainingSummary
+from clearsum.format.metadata import Detail, Evidence, PathPoint, TrainingSummary
 from clearsum.review.metrics import measure
 from clearsum_training.pipeline import FitResult
 from clearsum_training.prepare.dataset import Dataset
+from clearsum_training.solver.blocks import Block, Term
 
 LEAST_GAIN = 0.001
+# Each task has one of these metrics as its loss.
+LOSSES = ("log_loss", "rmse", "deviance", "pinball")
+PATH_POINTS = 12
 # Held-out metrics past these usually mean that a feature gives the target away.
 TOO_GOOD = {"auc": 0.9999, "r2": 0.9999}
 
@@ -22,7 +28,7 @@ def declare(
     result: FitResult, dataset: Dataset, population: Population, loss_name: str | None
 ) -> Declaration:
     options, target = dataset.options, dataset.target
-    held_out_rows, metrics = _held_out(result, dataset)
+    held_out_rows, metrics, path = _held_out(result, dataset)
     return Declaration(
         task=target.task,
         task_parameter=options.task_parameter,
@@ -32,8 +38,8 @@ def declare(
         offset=options.offset_column,
         unseen=options.unseen,
         policy=dataset.policy,
-        standard_errors={},
-        evidence={},
+        standard_errors=result.standard_errors,
+        evidence=_evidence(result),
         training=TrainingSummary(
             rows=len(target.values),
             features=len(dataset.features),
@@ -42,33 +48,70 @@ def declare(
             validation=dataset.validation.kind,
             held_out_rows=held_out_rows,
             held_out=metrics,
-            path=tuple(PathPoint(**asdict(point)) for point in result.path),
-            notes=(*dataset.notes, *_warnings(result, metrics, population)),
+            path=path,
+            notes=(*dataset.notes, *_warnings(result, metrics, path, population)),
             loss=loss_name,
             options=options.model_dump(mode="json"),
         ),
     )
 
 
-def _held_out(result: FitResult, dataset: Dataset) -> tuple[int, dict[str, float]]:
-    examples = dataset.validation_examples or dataset.training
-    if examples is dataset.training:
-        rows, scores = result.held_out_rows, result.held_out_scores
-    else:
-        # Centred as in the file, which gives levels that training never saw their value.
+def _evidence(result: FitResult) -> dict[Component, Evidence]:
+    def detail(block: Block, term: Term) -> Detail:
+        features = [result.draft.features[each] for each in block.component]
+        at = [
+            decode_value(feature, feature.axis(len(features)).slot_values()[slot].item())
+            for feature, slot in zip(features, term.at, strict=False)
+        ]
+        return Detail.model_validate({"kind": term.kind, "at": at})
+
+    evidence = {
+        each.component: Evidence(
+            z=round(each.z, 2),
+            needed=round(each.needed, 2),
+            kept_for=each.kept_for,
+            detail=tuple(detail(each, term) for term in each.terms if term.price)
+            if isinstance(each, Block)
+            else (),
+        )
+        for each in result.members
+    }
+    return evidence or {result.draft.components[0]: Evidence(z=0, needed=0, kept_for="nothing")}
+
+
+def _held_out(
+    result: FitResult, dataset: Dataset
+) -> tuple[int, dict[str, float], tuple[PathPoint, ...]]:
+    """Return the number of rows, their metrics, and their loss as components are added up."""
+    examples, rows, formula = dataset.training, result.held_out_rows, result.trial
+    if dataset.validation_examples:
+        examples, formula = dataset.validation_examples, result.draft
         rows = np.arange(len(examples.target))
-        scores = centre(result.draft, result.shares).scores(examples.values)
-    return len(rows), measure(
-        dataset.target.task,
-        dataset.options.task_parameter,
-        scores + examples.offsets[rows, None],
-        examples.target[rows],
-        examples.weights[rows],
-    )
+    # Centred as in the file, which gives levels that training never saw their value.
+    formula, values = centre(formula, result.shares), examples.values[rows]
+
+    def contribution(place: int, count: int | None = None) -> Floats:
+        component = formula.components[place]
+        return read_table(formula.tables[place], formula.axes(component), values[:count, component])
+
+    def measured(scores: Floats) -> dict[str, float]:
+        task, parameter = dataset.target.task, dataset.options.task_parameter
+        return measure(task, parameter, scores, examples.target[rows], examples.weights[rows])
+
+    count = len(formula.components)
+    largest_first = sorted(range(count), key=lambda at: -np.abs(contribution(at, 2000)).sum())
+    sizes = {0, *np.geomspace(1, count, PATH_POINTS).round().astype(int).tolist()}
+    scores, path = formula.intercept + examples.offsets[rows, None], []
+    for size in range(count + 1):
+        scores = scores + contribution(largest_first[size - 1]) if size else scores
+        if size in sizes and (metrics := measured(scores)):
+            loss = next(metrics[name] for name in LOSSES if name in metrics)
+            path.append(PathPoint(components=size, loss=loss))
+    return len(rows), metrics, tuple(path)
 
 
 def _warnings(
-    result: FitResult, metrics: dict[str, float], population: Population
+    result: FitResult, metrics: dict[str, float], path: Sequence[PathPoint], population: Population
 ) -> Iterator[str]:
     for feature in result.opposed:
         declared, found = (
@@ -78,8 +121,9 @@ def _warnings(
             f"{quote(feature.name)} is declared {declared}, but over some or all of its range the "
             f"target {found} with it; its effect is flat there, or left out"
         )
-    nothing, *models = result.path
-    if min(point.loss for point in models) > nothing.loss * (1 - LEAST_GAIN):
+    if not result.members:
+        yield "no component has evidence, so the model is a constant"
+    elif path and path[-1].loss > path[0].loss * (1 - LEAST_GAIN):
         yield "the model predicts held-out rows hardly better than a constant does"
     if any(metrics.get(name, 0) >= limit for name, limit in TOO_GOOD.items()):
         components = describe_components(centre(result.draft, result.shares), population.sample())

@@ -1,10 +1,12 @@
-"""The whole fit, stage by stage, from arrays to tables. It needs only torch, NumPy and Numba.
+"""The whole fit, stage by stage, from arrays to tables. It needs torch, NumPy, SciPy and Numba.
 
 1. Deal the rows into bags, and hold some out.                         engine/
-2. Fit all main effects, and screen pairs against what they leave.     selection/screening.py
-3. Close gates under a rising λ, which ranks the components.           selection/ranking.py
-4. Choose how many to keep.                                            selection/sizing.py
-5. Fit those afresh: smooth shapes, and then detail.                   shapes/, detail/
+2. Fit the main effects that have evidence.                            selection/search.py
+3. Screen all pairs against what those leave.                          selection/screening.py
+4. Close the gates of the pairs that fit only noise.                   selection/ranking.py
+5. Keep the components and the detail that have evidence.              selection/search.py, detail/
+6. Score the held-out rows, and then weigh everything again with them.
+7. Converge, monotone where asked, and work out the intervals.         solver/
 """
 
 from collections.abc import Sequence
@@ -16,18 +18,21 @@ import torch
 from clearsum.arrays import Floats, Ints
 from clearsum.core.features import Feature
 from clearsum.core.formula import Component, Formula
-from clearsum_training.detail.monotonicity import opposed_features, remove_rounding
-from clearsum_training.detail.refit import refit
 from clearsum_training.engine.layout import Layout
 from clearsum_training.engine.positions import locate_rows
 from clearsum_training.engine.progress import Progress
-from clearsum_training.engine.sample import Sample, deal_rows
+from clearsum_training.engine.sample import deal_rows
 from clearsum_training.losses.likelihoods import Loss
 from clearsum_training.selection.gated_fit import GatedFit
-from clearsum_training.selection.parsimony import Point
-from clearsum_training.selection.ranking import rank_components
+from clearsum_training.selection.ranking import fill_budget, rank_components
 from clearsum_training.selection.screening import screen_pairs
-from clearsum_training.selection.sizing import choose_size
+from clearsum_training.selection.search import Member, Search
+from clearsum_training.selection.start import Start
+from clearsum_training.shapes.axes import Axes
+from clearsum_training.solver.intervals import standard_errors
+from clearsum_training.solver.monotone import remove_falls
+from clearsum_training.solver.opposition import opposed_features
+from clearsum_training.solver.penalised_fit import PenalisedFit
 from clearsum_training.specification import FitContext, Structure, Validation
 
 
@@ -46,72 +51,117 @@ class FitInput:
 
 @dataclass(frozen=True)
 class FitResult:
-    """`draft` is the mean of `bags`. They keep every candidate feature, and are not centred yet.
+    """Both formulas keep every candidate feature, and are not centred yet.
 
-    `shares` holds, for each feature, the share of the weight on each of its slots. No choice
-    depended on `held_out_rows`, and each is scored by the bag that never trained on it. `opposed`
-    features defy their direction.
+    `draft` is fitted to all rows, and `members` holds the evidence for its components. `trial` is
+    what the same fit gave without `held_out_rows`. `shares` holds, for each feature, the share of
+    the weight on each of its slots. `opposed` features defy their direction.
     """
 
     draft: Formula
-    bags: list[Formula]
-    shares: list[Floats]
+    members: list[Member]
+    standard_errors: dict[Component, Floats]
+    trial: Formula
     held_out_rows: Ints
-    held_out_scores: Floats
-    path: list[Point]
+    shares: list[Floats]
     opposed: list[Feature]
 
 
 def fit(
     given: FitInput, context: FitContext, device: torch.device, progress: Progress
 ) -> FitResult:
-    features, weights, loss = given.features, given.weights, given.loss
-    target = loss.standardise(given.target, weights)
-    positions, shares = locate_rows(features, given.values, weights, device)
+    features, loss, recipe = given.features, given.loss, context.recipe
+    target = loss.standardise(given.target, given.weights)
+    positions, shares = locate_rows(features, given.values, given.weights, device)
     sample, held_out, held_out_rows = deal_rows(
-        positions, target, weights, loss, given.validation, context
+        positions, target, given.weights, loss, given.validation, context
     )
     del positions  # The sample has its own copy, shuffled.
-    components, path = _choose_components(given, sample.subset(~held_out), context, progress)
-    layout, effort = Layout(features, components), context.recipe.detail.final_effort
-    final = refit(layout, sample, effort, context, progress.stage(0.7, 1, "refitting"))
+    most_rows = recipe.engine.search_scores.on(device.type) // loss.outputs
+    first_rows = sample.subset(np.flatnonzero(~held_out)[:most_rows])
+    axes = Axes(features, shares, context.options.depth, recipe.axes)
+    search = Search(
+        PenalisedFit(features, first_rows, loss.outputs), axes, given.structure, context
+    )
 
-    def to_floats(tensor: torch.Tensor) -> Floats:
-        return np.asarray(tensor.cpu().double().numpy() * loss.scale)
+    mains = _main_effects(given)
+    search.run(mains, recipe.evidence.plan_for_mains, progress.stage(0, 0.15, "main effects"))
+    candidates = _close_gates(search, given, context, progress)
+    search.run(candidates, recipe.evidence.plan_for_pairs, progress.stage(0.4, 0.75, "weighing"))
+    search.finish(candidates)
+    trial = _as_formula(search, loss)
 
-    def to_formula(cells: torch.Tensor) -> Formula:
-        tables = [
-            remove_rounding(to_floats(table), [features[each] for each in component])
-            for component, table in zip(components, layout.split(cells.cpu()), strict=True)
-        ]
-        intercept = to_floats(final.intercept[:, 0]) + loss.shift
-        return Formula(tuple(features), tuple(components), tuple(tables), intercept)
-
+    if len(first_rows) < len(sample):
+        stage = progress.stage(0.75, 1, "all rows")
+        search.fit.use(sample, most_rows)
+        if len(sample) <= most_rows:
+            search.start_again()
+            search.run(candidates, recipe.evidence.plan_for_all_rows, stage)
+        search.finish(candidates if len(sample) <= most_rows else [])
+    errors = standard_errors(search.fit, axes, recipe.evidence.widening)
     return FitResult(
-        draft=to_formula(final.tables.double().mean(2)),
-        bags=[to_formula(each) for each in final.tables.unbind(2)],
-        shares=shares,
+        draft=_as_formula(search, loss),
+        members=search.members,
+        standard_errors={
+            each.component: errors[each.component] * loss.scale
+            for each in search.members
+            if each.component in errors
+        },
+        trial=trial,
         held_out_rows=held_out_rows,
-        held_out_scores=to_floats(sample.out_of_bag(final.scores))[held_out, :, 0] + loss.shift,
-        path=path,
-        opposed=opposed_features(final, sample),
+        shares=shares,
+        opposed=opposed_features(search.fit),
     )
 
 
-def _choose_components(
-    given: FitInput, sample: Sample, context: FitContext, progress: Progress
-) -> tuple[list[Component], list[Point]]:
-    features, structure = given.features, given.structure
-    alone = sorted(set(range(len(features))).difference(*structure.joints))
-    layout = Layout(features, [*((feature,) for feature in alone), *structure.joints])
-    effort = context.recipe.detail.first_effort
-    mains = refit(layout, sample, effort, context, progress.stage(0, 0.1, "main effects"))
+def _main_effects(given: FitInput) -> list[Component]:
+    alone = set(range(len(given.features))).difference(*given.structure.joints)
+    return [(feature,) for feature in sorted(alone)]
 
-    progress.stage(0.1, 0.15, "screening pairs").report(0)
-    pairs, screened = screen_pairs(mains, sample, structure, context)
 
-    gated = GatedFit(mains, pairs, screened, structure.kept, sample, context)
-    ranking = rank_components(gated, sample, context, progress.stage(0.15, 0.5, "closing gates"))
+def _close_gates(
+    search: Search, given: FitInput, context: FitContext, progress: Progress
+) -> list[Component]:
+    """Return the candidates for evidence. A λ of the user's own settles the components instead."""
+    fit, options, mains = search.fit, context.options, _main_effects(given)
+    layout = Layout(given.features, [*mains, *given.structure.joints])
+    found = {each.component: each.table() for each in search.members}
+    tables = [
+        found.get(component, np.zeros((cells, fit.outputs)))
+        for component, cells in zip(layout.components, layout.sizes, strict=True)
+    ]
+    table_tensor, intercept = (
+        fit.tensor(each).float() for each in (np.concatenate(tables), fit.intercept)
+    )
+    start = Start(layout, table_tensor, intercept, fit.scores, fit.noise)
 
-    size, path = choose_size(features, ranking, sample, context, progress.stage(0.5, 0.7, "sizing"))
-    return ranking.best(size), path
+    progress.stage(0.15, 0.2, "screening pairs").report(0)
+    pairs, screened = screen_pairs(start, fit.sample, given.structure, context)
+    if not pairs and options.penalty is None:
+        return mains
+    gated = GatedFit(start, pairs, screened, given.structure.kept, fit.sample, context)
+    ranking = rank_components(gated, context, progress.stage(0.2, 0.4, "closing gates"))
+    if options.penalty is None:
+        return [*mains, *(each for each in ranking.open_gates if len(each) == 2)]
+    size = min(ranking.size, options.max_components or ranking.size)
+    search.settle_on(fill_budget(ranking.ranked, size, options.hierarchy))
+    return []
+
+
+def _as_formula(search: Search, loss: Loss) -> Formula:
+    """A model needs a component, so if none has evidence it gets a table of zeros."""
+    features, outputs = search.fit.features, search.fit.outputs
+    members = sorted(search.members, key=lambda each: (len(each.component), each.component))
+    tables = {each.component: each.table() for each in members}
+    tables = tables or {(0,): np.zeros((features[0].axis().size, outputs))}
+    remove_falls(features, tables)
+    shaped = [
+        table.reshape(*(features[each].axis(len(component)).size for each in component), outputs)
+        for component, table in tables.items()
+    ]
+    return Formula(
+        tuple(features),
+        tuple(tables),
+        tuple(table * loss.scale for table in shaped),
+        search.fit.intercept * loss.scale + loss.shift,
+    )

@@ -6,7 +6,7 @@ stand beside the code that they govern. To try another value, pass a changed cop
     quick = replace(RECIPE, gates=replace(RECIPE.gates, warm_up_steps=10))
     train(prepare(frame, options, recipe=quick))
 
-Rates are Adam's. A tolerance is a share of the out-of-bag loss.
+Rates are Adam's. A z is evidence, in standard deviations.
 """
 
 from dataclasses import dataclass
@@ -21,17 +21,6 @@ class ByDevice:
 
     def on(self, device_type: str) -> int:
         return self.cpu if device_type == "cpu" else self.cuda
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How long detail is fitted. It goes through `batch_sizes` ever larger sizes of batch. Each
-    ends after `steps`, or once `patience` steps have gained less than `tolerance`."""
-
-    steps: int
-    patience: int
-    tolerance: float
-    batch_sizes: int = 2
 
 
 @dataclass(frozen=True)
@@ -58,10 +47,10 @@ class EngineRecipe:
 
     # One row in this many gives the reported metric: enough to judge by, and little to lose.
     hold_out_every: int = 8
+    # Rows × outputs that components are chosen on. Any more only sharpen the final tables.
+    search_scores: ByDevice = ByDevice(cpu=700_000, cuda=4_000_000)
     # For steps of Adam, whose smooth shapes show in few rows.
     batch_rows: ByDevice = ByDevice(cpu=4096, cuda=65536)
-    # Enough to follow the out-of-bag loss by, where reading all rows would cost more than a step.
-    monitored_rows: int = 16384
     # Adam's β₁, as usual. Its β₂ is shorter than usual, since a stage has only hundreds of steps.
     momentum: float = 0.9
     moment_decay: float = 0.99
@@ -79,13 +68,9 @@ class OwnLossRecipe:
 
 @dataclass(frozen=True)
 class ShapeRecipe:
-    """Soft trees and lattices."""
+    """The soft trees and lattices of the gated fit."""
 
-    # Shapes only give detail its start, so they get few steps, at high rates.
-    steps: int = 60
-    monitor_every: int = 10
-    patience: int = 20
-    tolerance: float = 1e-3
+    # They get few steps, so their rates are high.
     routing_rate: float = 0.2
     # Divided by the root of the number of components, which all move the score at once.
     leaf_rate: float = 0.3
@@ -101,8 +86,6 @@ class ShapeRecipe:
     scale_rate: float = 0.15
     # Before the softplus. A lattice starts nearly flat, as a tree does with leaves of 0.
     first_scale: float = -2.5
-    # Detail restores the part of the shapes that the data supports, and leaves out their noise.
-    share_kept: float = 0.6
 
 
 @dataclass(frozen=True)
@@ -142,21 +125,17 @@ class GateRecipe:
     # The start is exempt, or main effects would save by spreading themselves over their pairs.
     leaf_decay: float = 3.0
     output_decay: float = 0.03
-    # A monotone pair can only add slope, so its main effect starts with some to spare.
+    # A monotone pair can only add slope here, so its main effect starts with some to spare.
     monotone_start: float = 0.5
-    # Where λ starts, from where it has begun to close the gates that only fit noise, and by when
-    # it has closed them.
+    # Where λ starts, and where it ends: by then it has closed the gates that fit only noise, and
+    # few that could have evidence.
     first_penalty: float = 0.2
-    monitored_penalty: float = 3
-    noise_penalty: float = 15
+    last_penalty: float = 2.0
     # λ's factor in a step: slow enough for gates to close in the order of their worth.
-    penalty_growth: float = 1.04
-    # Once the loss is this much past its best, λ rises faster, just to rank the remaining gates.
-    final_loss: float = 1.03
-    final_growth: float = 1.08
+    penalty_growth: float = 1.06
     # Steps at a λ that the user gave, for the gates to come to rest.
     settling_steps: int = 100
-    # By then λ has grown 1e17 times, so this only stops a fit whose gates cannot close.
+    # This only stops a fit whose λ, as the user gave it, is out of all reach.
     most_steps: int = 1000
     # Pruning rebuilds the step, so it is looked at now and then, and waits for this share to close.
     prune_every: int = 5
@@ -164,64 +143,103 @@ class GateRecipe:
 
 
 @dataclass(frozen=True)
-class SizingRecipe:
-    """How many components are kept."""
+class AxisRecipe:
+    """The smooth functions of the final fit."""
 
-    # From one size tried to the next. Closer sizes differ only by chance.
-    growth: float = 1.5
-    # Each size goes on from the one before. The first in the running gets longer, or the larger
-    # ones would win just by having had more steps.
-    quick_effort: Effort = Effort(steps=30, patience=6, tolerance=5e-4)
-    thorough_effort: Effort = Effort(steps=100, patience=10, tolerance=1e-3)
-    # Shrinking what is carried over leaves the new components something to explain.
-    carried_share: float = 0.9
-    # One size that gains nothing may be chance, so the search ends after this many.
-    fruitless_sizes: int = 2
-    # A model of twice the size must gain this share of the loss that remains, or of the loss that
-    # the model explains if that is less.
-    price_of_doubling: float = 0.013
-    # On a small table losses differ by chance, so it must also gain this share over the rows.
-    noise_of_doubling: float = 2.5
+    # The weights of distance in knots, in rows and in the feature's own unit. In the last, this
+    # share of the rows at each end counts as one value, or an outlier would fill the axis.
+    distance_blend: tuple[float, float, float] = (0.35, 0.35, 0.3)
+    tail: float = 0.005
+    # A logit's change across one leaf. Softer trees cannot bend; sharper ones give stairs.
+    split_sharpness: float = 1.5
+    # The waves in a main effect's leaves. The k-th has the size k to the minus `wave_decay`, which
+    # at 2 makes the penalty a cubic smoothing spline's.
+    waves: int = 12
+    wave_decay: float = 2.0
+    # A pair has few waves along each axis, so they fall more slowly.
+    pair_waves: int = 5
+    pair_wave_decay: float = 1.5
+    # In a product, an axis's first bend and its levels have these sizes beside its trend.
+    bend_size: float = 0.7
+    level_size: float = 1.4
+    # The products that a pair and a joint lattice get. Time grows with the square of all of them.
+    pair_functions: int = 30
+    joint_functions: int = 200
+    # A category with more levels than this is fitted level by level, outside the Hessian.
+    many_levels: int = 128
 
 
 @dataclass(frozen=True)
-class PriorRecipe:
-    """Factors on a basis function's evidence. Where there are more to pick from, each needs more:
-    hats at finer scales, single levels, and everything in pairs."""
+class EvidenceRecipe:
+    """Which components stay, and how sure their tables are."""
 
-    hat_decay: float = 0.85
-    pair_hat_decay: float = 0.75
-    slot: float = 0.8
-    pair: float = 0.8
-    # Pairs have ramps at this many coarse scales, and steps; more would cost time and add nothing.
-    pair_ramp_scales: int = 4
+    # The rounds of the search. Each offers the components that are not hopeless, and with "a" all
+    # of them; "A" also weighs everything even if nothing new came in. "s" offers sharp detail, and
+    # "g" grain, which comes late so that it does not stand in for a step.
+    plan_for_mains: str = "ass"
+    plan_for_pairs: str = "assgsg"
+    plan_for_all_rows: str = "Ass"
+    # How many false main effects and pairs noise may let in, on average. Each so many components
+    # that are found add as much again.
+    false_mains: float = 0.6
+    false_pairs: float = 0.3
+    mains_per_allowance: int = 6
+    pairs_per_allowance: int = 4
+    # However few the candidates, less than this is no evidence.
+    lowest_bar: float = 1.3
+    lowest_pair_bar: float = 2.0
+    # A gate goes from closed to open over this much z past the bar. Leaving out 2% of the rows
+    # moves a z by about 0.15, so no component can jump into a model.
+    gate_width: float = 0.7
+    # A candidate's z is an estimate, so one this far under its bar gets a trial too.
+    benefit_of_doubt: float = 0.2
+    # Under this z, a candidate is tried again only in a round that offers all.
+    hopeless: float = 1.2
+    # Main effects and pairs let in at once. Many of them stand in for each other, and leave again.
+    admitted: tuple[int, int] = (100, 25)
+    # In the whole fit of one output. Its matrices then take 40 MB each.
+    most_functions: int = 2200
+    # Turns through all blocks in a round, and steps on a block's variances in a turn. Both go on
+    # from where the last round stopped.
+    sweeps: int = 2
+    steps: int = 5
+    # The prior against a variance of 0, as a share of one degree of freedom.
+    lift: float = 0.15
+    # Steps on the coefficients in a round, and at the end.
+    newton_steps: int = 6
+    final_newton_steps: int = 30
+    # Turns that categories with many levels take with the rest, each time.
+    level_turns: int = 4
+    # A component that its direction shrinks below this share of its size is weighed again.
+    flattened: float = 0.5
+    # For intervals, the factor on the estimated variances.
+    widening: float = 3.0
 
 
 @dataclass(frozen=True)
 class DetailRecipe:
-    """Boosting along hats, ramps and single slots."""
+    """Steps, kinks, spikes, corners and grain."""
 
-    priors: PriorRecipe = PriorRecipe()
-    # The main effects are first fitted only to give screening its residuals.
-    first_effort: Effort = Effort(steps=60, patience=10, tolerance=1e-3)
-    final_effort: Effort = Effort(steps=400, patience=15, tolerance=2e-4, batch_sizes=3)
-    # Added to every curvature, so that a region with one class only gets a finite value.
-    ridge: float = 2.0
-    # The share of the line search's step that is taken, as in any boosting.
-    shrinkage: float = 0.25
-    # Across batches, momentum also averages out their noise.
-    momentum_on_all_rows: float = 0.5
-    momentum_across_batches: float = 0.85
-    # Curvature changes slowly, and across batches the loss needs a read of its own.
-    curvature_every: int = 10
-    monitor_every: int = 5
-    # Rows × outputs. Where outcomes are rare, detail gains too little to show in fewer.
-    monitored_scores: int = 65536
-    # Coarse effects show in few rows, so batches start small and grow when they stop yielding.
-    first_batch_rows: ByDevice = ByDevice(cpu=12_000, cuda=100_000)
-    batch_growth: int = 3
-    # Batches before the last stop at this many times the tolerance: a larger one will do better.
-    early_tolerance_factor: float = 5
+    # How many false steps, kinks and spikes noise may let in, on average, and as many corners.
+    # Each so many that are found add as much again.
+    false_details: float = 0.05
+    details_per_allowance: int = 2
+    # n overlapping shapes count as n to this power of separate tests.
+    overlap: float = 0.85
+    # Kinks are tried at about this many knots: a few knots to either side is the same kink.
+    kink_places: int = 32
+    # Proposals for one component in a round. Later ones rest on too many guesses.
+    most_in_a_round: int = 6
+    # The factor by which a curve's bends are damped, to see a step that they would hide.
+    stiffening: float = 100.0
+    # The evidence that grain needs, and that a component needs to be offered any.
+    grain_z: float = 3.5
+    least_z_for_grain: float = 4.0
+    # The share of an axis over which grain forgets its value, and its number of functions.
+    grain_reach: float = 0.1
+    pair_grain_reach: float = 0.5
+    grain_functions: int = 80
+    pair_grain_functions: int = 200
 
 
 @dataclass(frozen=True)
@@ -232,7 +250,8 @@ class Recipe:
     shapes: ShapeRecipe = ShapeRecipe()
     screening: ScreeningRecipe = ScreeningRecipe()
     gates: GateRecipe = GateRecipe()
-    sizing: SizingRecipe = SizingRecipe()
+    axes: AxisRecipe = AxisRecipe()
+    evidence: EvidenceRecipe = EvidenceRecipe()
     detail: DetailRecipe = DetailRecipe()
 
 

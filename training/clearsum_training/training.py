@@ -45,9 +45,7 @@ def train(
     with computing_with(options.threads), _progress_bar(show_progress) as progress:
         result = fit(given, context, device, progress)
     if LINKS[dataset.target.task] == "log" and function is None:
-        shift = _balance(result.draft, examples)
-        draft = replace(result.draft, intercept=result.draft.intercept + shift)
-        result = replace(result, draft=draft, held_out_scores=result.held_out_scores + shift)
+        result = replace(result, draft=_balanced(result.draft, examples))
     loss_name = None if function is None else getattr(function, "__name__", type(function).__name__)
     population = Population(result.shares, examples.values, examples.weights, examples.offsets)
     return finish(result.draft, population, declare(result, dataset, population, loss_name))
@@ -82,10 +80,11 @@ def _per_unit_of_exposure(dataset: Dataset) -> tuple[Floats, Floats]:
     return rows.target * np.exp(-rows.offsets), rows.weights * np.exp(exponent * rows.offsets)
 
 
-def _balance(formula: Formula, rows: Examples) -> float:
-    """Return the shift that makes the predictions add up to the actual total."""
+def _balanced(formula: Formula, rows: Examples) -> Formula:
+    """Shift the intercept so that the predictions add up to the actual total."""
     expected = np.exp(formula.scores(rows.values)[:, 0] + rows.offsets)
-    return float(np.log((rows.weights @ rows.target) / (rows.weights @ expected)))
+    shift = np.log((rows.weights @ rows.target) / (rows.weights @ expected))
+    return replace(formula, intercept=formula.intercept + shift)
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""What the data demands beyond the smooth shapes: steps, kinks and single levels."""
+"""What the data demands beyond the smooth shapes: steps, kinks, spikes, corners and grain."""

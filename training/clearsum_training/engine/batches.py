@@ -1,4 +1,4 @@
-"""Feed rows to a step, and monitor the out-of-bag loss."""
+"""Feed rows to the steps of the gated fit."""
 
 from dataclasses import replace
 from itertools import cycle
@@ -8,7 +8,6 @@ from torch import Tensor
 
 from clearsum_training.engine.sample import Sample
 from clearsum_training.kernels.table_index import TableIndex
-from clearsum_training.kernels.table_read import read_tables
 
 
 class Batches:
@@ -23,7 +22,8 @@ class Batches:
             min(part * self.size, len(sample) - self.size) for part in range(parts)
         )
         self._target = sample.target[: self.size].clone()
-        self.weights = sample.training[: self.size, None].clone()
+        self._training = sample.bag_weights()[:, None]
+        self.weights = self._training[: self.size].clone()
         self.use(index)
 
     def use(self, index: TableIndex) -> None:
@@ -39,22 +39,9 @@ class Batches:
             rows = slice(first := next(self._firsts), first + self.size)
             self.index.positions.copy_(self._positions[:, rows])
             self._target.copy_(self._sample.target[rows])
-            self.weights.copy_(self._sample.training[rows, None])
-
-    def derivatives(self, scores: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the weighted gradient and curvature of each row's loss."""
-        gradient, curvature = self._sample.loss.derivatives(scores, self._target)
-        return gradient * self.weights, curvature * self.weights
+            self.weights.copy_(self._training[rows])
 
     def objective(self, scores: Tensor) -> Tensor:
         """Return a number whose gradient is that of the bags' mean training losses, summed."""
         gradient, _ = self._sample.loss.derivatives(scores.detach(), self._target)
         return (scores * (gradient * (self.weights / self.weights.sum(0).clamp(min=1e-12)))).sum()
-
-
-@torch.no_grad()
-def monitored_loss(
-    tables: Tensor, intercept: Tensor, index: TableIndex, sample: Sample, rows: int
-) -> float:
-    """Return the out-of-bag loss on the first `rows`, which are a random sample."""
-    return sample.out_of_bag_loss(read_tables(tables, index.rows(slice(rows))) + intercept)

@@ -1,7 +1,7 @@
 """Deal rows into folds, and hold some out for the reported metric.
 
-Each bag trains on all folds but its own, whose rows are *out of bag* for it and steer its fit.
-*Held-out* rows steer nothing.
+Each bag screens pairs and closes gates on all folds but its own. *Held-out* rows score a whole fit
+that never saw them.
 """
 
 import numpy as np
@@ -41,12 +41,11 @@ def _deal(order: Ints, bags: int, every: int, holds_out: bool) -> tuple[Ints, Bo
 
 
 def _by_time(times: Floats, bags: int, every: int) -> tuple[Ints, Bools]:
-    """Folds are stretches of time. The latest rows are held out, all in the last bag's fold, so
-    that a model of earlier rows alone scores them."""
+    """Folds are stretches of time. The latest rows are held out."""
     distinct, counts = np.unique(times, return_counts=True)
     share_later = 1 - counts.cumsum()[:-1] / len(times)
     held_out = times > distinct[np.abs(share_later - 1 / every).argmin()]
     earlier = np.argsort(times, kind="stable")[: (~held_out).sum()]
     folds = np.full(len(times), bags - 1)
-    folds[earlier] = np.arange(len(earlier)) * max(bags - 1, 2) // len(earlier)
+    folds[earlier] = np.arange(len(earlier)) * bags // len(earlier)
     return folds, held_out

@@ -3,7 +3,6 @@
 A target is a class's index, or a number that `standardise` has scaled.
 """
 
-import math
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -31,6 +30,8 @@ class Loss(ABC):
 
     outputs = 1
     shift, scale = 0.0, 1.0
+    # A class's probability fixes its variance. Any other target's has to be estimated.
+    has_known_noise = False
 
     @abstractmethod
     def value(self, scores: Tensor, target: Tensor) -> Tensor: ...
@@ -43,17 +44,13 @@ class Loss(ABC):
     def best_constant(self, target: Tensor, weights: Tensor) -> Tensor:
         """Return the scores, [outputs], of a model with no components."""
 
-    def dispersion(self, mean_loss: float) -> float:
-        """Return the factor that turns the loss into a negative log-likelihood."""
-        return 1.0
+    def curvature_along(self, scores: Tensor, change: Tensor, curvature: Tensor) -> float:
+        """Return the loss's second derivative as the scores move. All are [rows, outputs]."""
+        return float((curvature * change * change).sum())
 
     def standardise(self, target: Floats, weights: Floats) -> Floats:
         """Adapt the loss to the training rows, and return the target that the fit works on."""
         return target
-
-    def reported(self, mean_loss: float) -> float:
-        """Return a mean loss as users know it."""
-        return mean_loss
 
 
 class SquaredLoss(Loss):
@@ -66,18 +63,14 @@ class SquaredLoss(Loss):
     def best_constant(self, target: Tensor, weights: Tensor) -> Tensor:
         return ((target * weights).sum() / weights.sum())[None]
 
-    def dispersion(self, mean_loss: float) -> float:
-        return max(2 * mean_loss, 1e-8)
-
     def standardise(self, target: Floats, weights: Floats) -> Floats:
         self.shift, self.scale = mean_and_spread(target, weights)
         return (target - self.shift) / self.scale
 
-    def reported(self, mean_loss: float) -> float:
-        return math.sqrt(2 * mean_loss) * self.scale
-
 
 class LogisticLoss(Loss):
+    has_known_noise = True
+
     def value(self, scores: Tensor, target: Tensor) -> Tensor:
         return -torch.nn.functional.logsigmoid(scores[:, 0] * (2 * target[:, None] - 1))
 
@@ -90,6 +83,8 @@ class LogisticLoss(Loss):
 
 
 class SoftmaxLoss(Loss):
+    has_known_noise = True
+
     def __init__(self, classes: int) -> None:
         self.outputs = classes
 
@@ -101,6 +96,13 @@ class SoftmaxLoss(Loss):
         probability = torch.softmax(scores, dim=1)
         observed = target[:, None] == torch.arange(self.outputs, device=scores.device)
         return probability - observed[:, :, None].float(), probability * (1 - probability)
+
+    def curvature_along(self, scores: Tensor, change: Tensor, curvature: Tensor) -> float:
+        """A change that all classes share does nothing, so only its variance among them counts."""
+        probability = torch.softmax(scores, dim=1)
+        weights = curvature.sum(1) / (probability * (1 - probability)).sum(1).clamp(min=1e-12)
+        centred = change - (probability * change).sum(1, keepdim=True)
+        return float(weights @ (probability * centred * centred).sum(1))
 
     def best_constant(self, target: Tensor, weights: Tensor) -> Tensor:
         totals = torch.bincount(target.long(), weights, minlength=self.outputs)

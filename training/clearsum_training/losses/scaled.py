@@ -31,7 +31,7 @@ BISECTIONS = 40
 
 
 class _ScaledLoss(Loss):
-    _factor = _loss_of_nothing = 1.0
+    _factor = 1.0
 
     @abstractmethod
     def _rescale(self, target: Floats, weights: Floats) -> Floats:
@@ -49,11 +49,8 @@ class _ScaledLoss(Loss):
             raise ClearsumError(
                 "the loss must be finite, differentiable, and least for a perfect prediction"
             )
-        self._factor, self._loss_of_nothing = factor, factor * mean
+        self._factor = factor
         return target
-
-    def dispersion(self, mean_loss: float) -> float:
-        return max(mean_loss / self._loss_of_nothing, 1e-8)
 
 
 class TweedieLoss(_ScaledLoss):
@@ -79,9 +76,6 @@ class TweedieLoss(_ScaledLoss):
 
     def best_constant(self, target: Tensor, weights: Tensor) -> Tensor:
         return ((target * weights).sum() / weights.sum()).clamp(min=1e-6).log()[None]
-
-    def reported(self, mean_loss: float) -> float:
-        return 2 * mean_loss / self._factor * math.exp((2 - self._power) * self.shift)
 
 
 def half_deviance(scores: Tensor, target: Tensor, power: float) -> Tensor:
@@ -111,7 +105,7 @@ class FunctionLoss(_ScaledLoss):
     def __init__(
         self, function: LossFunction, link: str, outputs: int, recipe: OwnLossRecipe
     ) -> None:
-        self._recipe = recipe
+        self._recipe, self.has_known_noise = recipe, link in ("logit", "softmax")
         self._function, self._link, self.outputs = function, link, outputs
 
     def _rescale(self, target: Floats, weights: Floats) -> Floats:
@@ -147,9 +141,6 @@ class FunctionLoss(_ScaledLoss):
             slope = self._gradient(score.expand(len(target), 1, 1), target)[:, 0, 0]
             score, step = score - step * (slope * weights).sum().sign().to(score), step / 2
         return score
-
-    def reported(self, mean_loss: float) -> float:
-        return mean_loss / self._factor
 
     def _perfect(self, target: Tensor) -> Tensor:
         target = target[:, None, None]

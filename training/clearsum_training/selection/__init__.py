@@ -1,1 +1,1 @@
-"""Which components the model gets: GRAND-SLAMIN's screening and gates, and then the size."""
+"""Which components the model gets: GRAND-SLAMIN's screening and gates, and then evidence."""

@@ -7,14 +7,14 @@ from torch import Tensor
 
 from clearsum.core.features import Feature, NumericFeature
 from clearsum.core.formula import Component
-from clearsum_training.engine.bagged_fit import BaggedFit
-from clearsum_training.engine.batches import Batches, monitored_loss
+from clearsum_training.engine.batches import Batches
 from clearsum_training.engine.capture import CapturedStep
 from clearsum_training.engine.layout import Layout
 from clearsum_training.engine.optimiser import ComponentParameter, descend
 from clearsum_training.engine.sample import Sample
 from clearsum_training.kernels.table_read import add_into_tables, read_tables
 from clearsum_training.selection.gates import Gates
+from clearsum_training.selection.start import Start
 from clearsum_training.shapes.shapes import Shapes
 from clearsum_training.specification import FitContext
 
@@ -27,7 +27,7 @@ class GatedFit:
 
     def __init__(
         self,
-        mains: BaggedFit,
+        mains: Start,
         pairs: list[Component],
         screened: Tensor,
         required: frozenset[Component],
@@ -45,23 +45,21 @@ class GatedFit:
         opened = torch.nn.functional.pad(screened, (0, 0, len(components) - len(pairs), 0), value=1)
         self.gates = Gates(components, opened, context, required)
         self.shapes = Shapes(self.layout, sample, context)
-        rows_in_a_bag = sample.training.sum(0)
-        dispersion = sample.loss.dispersion(sample.out_of_bag_loss(mains.scores))
-        self.unit = dispersion / float(rows_in_a_bag.mean())
+        weights = sample.bag_weights()
+        rows_in_a_bag = weights.sum(0)
+        self.unit = mains.noise / float(rows_in_a_bag.mean())
 
         # The start is centred, so that closing a gate does not shift every score.
-        _, curvature = sample.derivatives(mains.scores)
-        self._mass = add_into_tables(
-            curvature * (sample.training / rows_in_a_bag)[:, None], self._index
-        )
+        _, curvature = sample.derivatives(mains.scores[..., None])
+        self._mass = add_into_tables(curvature * (weights / rows_in_a_bag)[:, None], self._index)
         start = torch.zeros_like(self._mass)
-        start[: mains.layout.cells] = mains.tables
+        start[: mains.layout.cells] = mains.tables[..., None]
         start[torch.from_numpy(self.layout.is_monotone()).to(sample.device)[self._owners]] *= (
             self._recipe.monotone_start
         )
         means = self._by_component(self._mass * start) / (self._by_component(self._mass) + 1e-20)
         self._start = start - means[self._owners]
-        intercept = (mains.intercept + means.sum(0))[None]
+        intercept = (mains.intercept[:, None] + means.sum(0))[None]
         self._intercept = ComponentParameter(
             intercept, self._owners[:1], self._recipe.intercept_rate, self._engine
         )
@@ -78,13 +76,6 @@ class GatedFit:
     def factors(self) -> Tensor:
         """Return [components, bags]: what the gates multiply each component by."""
         return self.gates.values()[1].detach()
-
-    @torch.no_grad()
-    def out_of_bag_loss(self) -> float:
-        tables = self._gated(self.shapes.tables() + self._start, self.factors())
-        return monitored_loss(
-            tables, self._intercept.value, self._index, self._sample, self._engine.monitored_rows
-        )
 
     def keep(self, kept: Tensor) -> None:
         """Sparse backpropagation: the other components leave, with their optimiser state."""

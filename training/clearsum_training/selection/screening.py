@@ -14,9 +14,9 @@ from torch import Tensor
 from clearsum.arrays import Floats
 from clearsum.core.features import Feature
 from clearsum.core.formula import Component
-from clearsum_training.engine.bagged_fit import BaggedFit
 from clearsum_training.engine.sample import Sample
 from clearsum_training.recipe import ScreeningRecipe
+from clearsum_training.selection.start import Start
 from clearsum_training.shapes.soft_trees import slot_coordinates
 from clearsum_training.specification import FitContext, Structure
 
@@ -24,7 +24,7 @@ PRODUCTS_AT_ONCE = 2**20
 
 
 def screen_pairs(
-    mains: BaggedFit, sample: Sample, structure: Structure, context: FitContext
+    mains: Start, sample: Sample, structure: Structure, context: FitContext
 ) -> tuple[list[Component], Tensor]:
     """Return the pairs that any bag has among its candidates, and [pairs, bags] saying which."""
     features = [each[0] for each in mains.layout.components if len(each) == 1]
@@ -55,12 +55,12 @@ def screen_pairs(
 
 
 def _pair_evidence(
-    mains: BaggedFit, features: list[int], sample: Sample, recipe: ScreeningRecipe
+    mains: Start, features: list[int], sample: Sample, recipe: ScreeningRecipe
 ) -> Tensor:
     """Return [features, features, bags]: standard deviations by which a pair's test beats noise."""
     size = recipe.functions if len(features) <= recipe.many_features else recipe.functions_if_many
     rows = slice(0, min(recipe.most_rows, recipe.most_function_values // (len(features) * size)))
-    effects = mains.layout.split(mains.tables.mean(2).cpu())
+    effects = mains.layout.split(mains.tables.cpu())
     columns = [
         _basis(
             mains.layout.features[feature],
@@ -72,7 +72,7 @@ def _pair_evidence(
         for feature, effect in zip(features, effects, strict=False)
     ]
     basis = torch.cat(columns, dim=1)
-    gradient, _ = sample.derivatives(mains.scores[rows].mean(2, True))
+    gradient, _ = sample.derivatives(mains.scores[rows, :, None])
     residual = gradient[:, :, 0] * sample.weights[rows, None]
     in_fold = [sample.folds[rows] == fold for fold in range(sample.bags)]
     folds = [(basis[each], residual[each]) for each in in_fold]

@@ -1,0 +1,123 @@
+"""A component's table as a weighted sum of fixed functions, which come in terms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from clearsum.arrays import Floats, Ints
+from clearsum.core.formula import Component
+from clearsum_training.recipe import AxisRecipe
+from clearsum_training.shapes.axes import Axes, largest_products
+
+SmoothKind = Literal["trend", "bends", "levels", "margin"]
+DetailKind = Literal["step", "kink", "spike", "corner", "grain"]
+KeptFor = Literal["evidence", "hierarchy", "user", "nothing"]
+
+# Of a moderate effect on the standardised score. The fit moves on from it at once.
+FIRST_VARIANCE = 0.03
+
+
+@dataclass(eq=False)
+class Term:
+    """Functions, as [cells, count], whose coefficients share one prior variance.
+
+    Detail has a `price`: the log evidence that it must add to stay. `at` holds its slots.
+    """
+
+    kind: SmoothKind | DetailKind
+    functions: Floats
+    variance: float = FIRST_VARIANCE
+    price: float = 0.0
+    at: tuple[int, ...] = ()
+
+
+class Block:
+    """One component in the fit. Its table is `functions @ coefficients.T`, [cells, outputs].
+
+    `z` is its evidence, and `needed` the z that it has to pass. `gate` opens from 0 to 1 as z
+    passes that, and scales the table. `noise_ratio` says how much noisier than average the rows
+    are that it rests on.
+    """
+
+    def __init__(self, component: Component, terms: Sequence[Term], outputs: int) -> None:
+        self.component = component
+        self.z = self.needed = 0.0
+        self.gate = self.noise_ratio = 1.0
+        self.kept_for: KeptFor = "evidence"
+        self.terms: list[Term] = []
+        self.functions = np.zeros((len(terms[0].functions), 0))
+        self.coefficients = np.zeros((outputs, 0))
+        for term in terms:
+            self.add(term)
+        if not self.terms:  # The rows leave it nothing to vary with, but a user may insist on it.
+            self.add(Term("levels", np.zeros((len(self.functions), 1))))
+
+    @property
+    def width(self) -> int:
+        return self.functions.shape[1]
+
+    @property
+    def owners(self) -> Ints:
+        """The term of each function."""
+        widths = [term.functions.shape[1] for term in self.terms]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    @property
+    def variances(self) -> Floats:
+        """Of each function's coefficient, with the gate open."""
+        return np.array([term.variance for term in self.terms])[self.owners]
+
+    @property
+    def gated_variances(self) -> Floats:
+        """Lowered so that the fitted table shrinks about in proportion to the gate."""
+        return self.variances * (self.gate / (1 + (1 - self.gate) * self.z**2)) + 1e-16
+
+    def table(self) -> Floats:
+        return self.functions @ self.coefficients.T
+
+    def count(self, *kinds: SmoothKind | DetailKind) -> int:
+        return sum(term.kind in kinds for term in self.terms)
+
+    def add(self, term: Term) -> None:
+        if width := term.functions.shape[1]:
+            self.terms.append(term)
+            self.functions = np.column_stack([self.functions, term.functions])
+            self.coefficients = np.pad(self.coefficients, ((0, 0), (0, width)))
+
+    def keep(self, kept: Sequence[bool]) -> None:
+        """Drop the other terms."""
+        columns = np.array(kept)[self.owners]
+        self.functions, self.coefficients = (
+            each[:, columns] for each in (self.functions, self.coefficients)
+        )
+        self.terms = [term for term, stays in zip(self.terms, kept, strict=True) if stays]
+
+
+def smooth_block(component: Component, axes: Axes, outputs: int, recipe: AxisRecipe) -> Block:
+    """A pair's functions average 0 along both axes, so it cannot stand in for a main effect."""
+    own = [axes(feature, len(component)) for feature in component]
+    shares = [axis.shares for axis in own]
+    if len(component) == 1:
+        (axis,) = own
+        terms = [Term("trend", axis.trend), Term("bends", axis.bends), Term("levels", axis.levels)]
+        return Block(component, terms, outputs)
+    factors = [axes.factors(feature, len(component)) for feature in component]
+    if len(component) == 2:
+        products, chosen = largest_products(factors, shares, recipe.pair_functions)
+        is_trend = (chosen == 0).all(axis=0) & all(axis.trend.size for axis in own)
+    else:  # A joint lattice's features have no other component, so it holds their main effects too.
+        factors = [np.column_stack([np.ones(len(each)), each]) for each in factors]
+        products, chosen = largest_products(factors, shares, recipe.joint_functions)
+        products, chosen = (each[:, chosen.any(axis=0)] for each in (products, chosen))
+        is_trend = (chosen <= 1).all(axis=0)
+    terms = [Term("trend", products[:, is_trend]), Term("bends", products[:, ~is_trend])]
+    return Block(component, terms, outputs)
+
+
+def margin_term(pair: Component, feature: int, axes: Axes) -> Term:
+    """Return functions of one of a pair's features alone, for a feature with no main effect."""
+    other = axes(pair[1] if feature == pair[0] else pair[0], 2)
+    own, ones = axes.factors(feature, 2), np.ones((len(other.shares), 1))
+    return Term("margin", np.kron(own, ones) if feature == pair[0] else np.kron(ones, own))

@@ -1,0 +1,203 @@
+"""The objective of the final fit, and Newton's method on it.
+
+Each component's table is a sum of fixed functions (`blocks.py`). With β for all their coefficients,
+the fit minimises
+
+    Σ_rows weight · loss(target, intercept + Σ_components table(row)) / noise  +  Σ β² / (2 variance)
+
+subject to the score being monotone where that is asked (`monotone.py`). This is convex, so it has
+one answer, whatever the seed or the order of the rows. `noise` puts the loss in units of
+log-likelihood. Each term's variance is estimated from the rows (`likelihood.py`). The inverse of
+the objective's Hessian is the coefficients' covariance, which gives the evidence for each
+component and the intervals.
+
+Each class has a Hessian of its own. What that leaves out, that classes compete for probability,
+is made up for by conjugate directions and a line search on the true objective.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from clearsum.arrays import Floats
+from clearsum.core.features import Feature
+from clearsum_training.engine.sample import Sample
+from clearsum_training.solver.blocks import Block
+from clearsum_training.solver.design import CellSums, Design
+from clearsum_training.solver.many_levels import ManyLevels
+
+INTERCEPT_VARIANCE = 1e4
+# A step that would gain less log-likelihood than this moves no table by a visible amount.
+CONVERGED = 1e-3
+HALVINGS = 12
+# Bounds the noise from below where a target is fitted exactly, at about float32's precision.
+LEAST_NOISE = 1e-8
+
+
+class PenalisedFit:
+    """The state of the fit. After changing `blocks` or their terms, call `linearise`.
+
+    scores, descent, curvature: [rows, outputs]. `descent` is minus the first term's gradient.
+    hessian, covariance: [outputs, width, width], with the intercept first. `hessian` is the loss's.
+    """
+
+    def __init__(self, features: Sequence[Feature], sample: Sample, outputs: int) -> None:
+        self.features, self.outputs = features, outputs
+        self.blocks: list[Block] = []
+        self.many_levels: list[ManyLevels] = []
+        self.intercept = sample.intercept()[:, 0].cpu().double().numpy()
+        self.noise, self._degrees_of_freedom = 1.0, 1.0
+        self.use(sample, len(sample))
+
+    def use(self, sample: Sample, hessian_rows: int) -> None:
+        """Go on with other rows, of which the first `hessian_rows` stand for all in the Hessian."""
+        self.sample, self._hessian_rows = sample, min(hessian_rows, len(sample))
+        self._read_blocks()
+        self._estimate_noise()
+        self.linearise()
+
+    @property
+    def spans(self) -> list[slice]:
+        """Where each block's coefficients lie."""
+        ends = accumulate([block.width for block in self.blocks], initial=1)
+        return [slice(*each) for each in pairwise(ends)]
+
+    @property
+    def coefficients(self) -> Floats:
+        return np.column_stack([self.intercept, *(block.coefficients for block in self.blocks)])
+
+    @property
+    def variances(self) -> Floats:
+        return np.concatenate([[INTERCEPT_VARIANCE], *(b.gated_variances for b in self.blocks)])
+
+    def linearise(self) -> None:
+        """Work out the Hessian and the covariance at the present coefficients."""
+        self._read_blocks()
+        curvature = self.curvature[: self._hessian_rows] * (len(self.sample) / self._hessian_rows)
+        self.hessian = self.design.hessian(self.blocks, curvature)
+        self.covariance = self.inverse(self.variances)
+
+    def inverse(self, variances: Floats) -> Tensor:
+        precision = self.hessian + torch.diag(self.tensor(1 / variances))
+        return torch.cholesky_inverse(torch.linalg.cholesky(precision)).contiguous()
+
+    def keep(self, terms: Sequence[Sequence[bool]]) -> None:
+        """Keep these terms of each block, and drop the blocks that have none left."""
+        kept = [np.array(own)[block.owners] for block, own in zip(self.blocks, terms, strict=True)]
+        columns = self.tensor(np.flatnonzero(np.concatenate([[True], *kept])))
+        for block, own in zip(self.blocks, terms, strict=True):
+            block.keep(own)
+        self.blocks = [block for block in self.blocks if block.terms]
+        self.hessian = self.hessian[:, columns][:, :, columns]
+        self.covariance = self.inverse(self.variances)
+        self._read_blocks()
+
+    def newton_step(self) -> tuple[Floats, Floats]:
+        """Return minus the objective's gradient, and the step to its quadratic's minimum."""
+        by_cell = self.design.by_cell(self.descent)
+        pulls = [each.T @ block.functions for each, block in zip(by_cell, self.blocks, strict=True)]
+        on_intercept = self.descent.sum(0, dtype=torch.float64).cpu().numpy()
+        descent = np.column_stack([on_intercept, *pulls]) - self.coefficients / self.variances
+        return descent, (self.covariance @ self.tensor(descent)[..., None])[..., 0].cpu().numpy()
+
+    def converge(self, most_steps: int) -> None:
+        """Minimise the objective without its constraints, and then estimate the noise again."""
+        direction = last_descent = last_step = None
+        for _ in range(most_steps):
+            descent, step = self.newton_step()
+            if (step * descent).sum() < CONVERGED:
+                break
+            if direction is None or last_descent is None or last_step is None:
+                direction = step
+            else:  # Polak and Ribière's rule.
+                carried = (step * (descent - last_descent)).sum() / (last_step * last_descent).sum()
+                direction = step + max(carried, 0) * direction
+                direction = direction if (direction * descent).sum() > 0 else step
+            last_descent, last_step = descent, step
+            if not self.search_line(direction, descent):
+                break
+        unused = self.covariance.diagonal(dim1=1, dim2=2).cpu().numpy() / self.variances
+        of_levels = sum(each.degrees_of_freedom() for each in self.many_levels)
+        self._degrees_of_freedom = ((1 - unused).sum() + of_levels) / self.outputs
+        before = self.noise
+        self._estimate_noise()
+        self.hessian *= before / self.noise
+        self.covariance = self.inverse(self.variances)
+
+    def search_line(self, direction: Floats, descent: Floats, longest: float = np.inf) -> bool:
+        """Move along `direction` if that lowers the objective, and say whether it did."""
+        change, coefficients = self._scores_of(direction), self.coefficients
+        bend = self.sample.loss.curvature_along(self.scores, change, self.curvature)
+        bend += (direction**2 / self.variances).sum()
+        length = min((direction * descent).sum() / max(bend, 1e-300), longest)
+        before = self._objective(self.scores, coefficients)
+        for _ in range(HALVINGS):
+            scores, moved = self.scores + length * change, coefficients + length * direction
+            if self._objective(scores, moved) < before:
+                self.move_to(moved, scores)
+                return True
+            length /= 2
+        return False
+
+    def move_to(self, coefficients: Floats, scores: Tensor | None = None) -> None:
+        self.intercept = coefficients[:, 0].copy()
+        for block, span in zip(self.blocks, self.spans, strict=True):
+            block.coefficients = coefficients[:, span].copy()
+        self.scores = self._scores_of(coefficients) + self._of_levels if scores is None else scores
+        self._differentiate()
+
+    def refresh_levels(self) -> None:
+        """Call this after changing `many_levels`."""
+        components = [each.component for each in self.many_levels]
+        design = Design(self.features, components, self.sample)
+        self._of_levels = design.scores([each.values for each in self.many_levels], self.outputs)
+        self.move_to(self.coefficients)
+
+    def cell_sums(self) -> list[CellSums]:
+        return self.design.cell_sums(self.descent, self.curvature)
+
+    def loss(self, scores: Tensor) -> float:
+        """Return the objective's first term."""
+        losses = self.sample.loss.value(scores[..., None], self.sample.target)[:, 0]
+        return float((losses * self.sample.weights).sum(dtype=torch.float64)) / self.noise
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.sample.device)
+
+    def _read_blocks(self) -> None:
+        self.design = Design(self.features, [block.component for block in self.blocks], self.sample)
+        self.refresh_levels()
+
+    def _scores_of(self, coefficients: Floats) -> Tensor:
+        tables = [
+            block.functions @ coefficients[:, span].T
+            for block, span in zip(self.blocks, self.spans, strict=True)
+        ]
+        return self.design.scores(tables, self.outputs) + self.tensor(coefficients[:, 0]).float()
+
+    def _objective(self, scores: Tensor, coefficients: Floats) -> float:
+        return self.loss(scores) + float((coefficients**2 / self.variances).sum()) / 2
+
+    def _differentiate(self) -> None:
+        gradient, curvature = self.sample.derivatives(self.scores[..., None])
+        weights = self.sample.weights[:, None] / self.noise
+        self.descent, self.curvature = gradient[..., 0] * -weights, curvature[..., 0] * weights
+
+    def _estimate_noise(self) -> None:
+        """In a true likelihood, the gradient's variance equals its curvature. The noise is the
+        factor that makes it so here, times the factor by which rows of one group repeat each other.
+        """
+        noise, scatter = 1.0, float(self.descent.square().sum(dtype=torch.float64))
+        if not self.sample.loss.has_known_noise:
+            left = max(1 - self._degrees_of_freedom / len(self.sample), 0.2)
+            curvature = float(self.curvature.sum(dtype=torch.float64))
+            noise = self.noise * scatter / max(curvature, 1e-300) / left
+        if (groups := self.sample.groups) is not None and scatter > 0:
+            totals = self.descent.new_zeros(int(groups.max()) + 1, self.outputs)
+            totals.index_add_(0, groups, self.descent)
+            noise *= max(1.0, float(totals.square().sum(dtype=torch.float64)) / scatter)
+        self.noise = max(noise, LEAST_NOISE)
+        self._differentiate()
