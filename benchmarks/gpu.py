@@ -1,14 +1,16 @@
-"""Measure training on a GPU. Needs only torch, Triton, Numba, pandas and PyArrow.
+"""Measure training on a GPU. Needs only torch, Triton, Numba, SciPy, pandas and PyArrow.
 
-PYTHONPATH=.:training python benchmarks/gpu.py step|generated|FILE.parquet [--device cpu]
+PYTHONPATH=.:training python benchmarks/gpu.py step|generated|FILE.parquet... [--device cpu]
 
-`step` compares one training step at 500 components with plain PyTorch soft trees on rows. The
-others time a whole fit: of 10 million generated rows, or of a numeric table with a class `target`.
+`step` compares one gated step at 500 components with plain PyTorch soft trees on rows. The others
+time a whole fit: of 10 million generated rows, or of the numeric columns of tables whose `target`
+is a class.
 """
 
 import argparse
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import combinations, islice
 
 import numpy as np
@@ -16,8 +18,6 @@ import pandas as pd
 import torch
 
 from clearsum.core.features import NumericFeature
-from clearsum_training.engine import batches
-from clearsum_training.engine.bagged_fit import BaggedFit
 from clearsum_training.engine.layout import Layout
 from clearsum_training.engine.positions import locate_rows
 from clearsum_training.engine.progress import Progress
@@ -25,8 +25,10 @@ from clearsum_training.engine.sample import deal_rows
 from clearsum_training.losses.likelihoods import LogisticLoss, SoftmaxLoss
 from clearsum_training.pipeline import FitInput, fit
 from clearsum_training.prepare.knots import choose_knots
+from clearsum_training.recipe import RECIPE, ByDevice
 from clearsum_training.selection.gated_fit import GatedFit
-from clearsum_training.specification import FitOptions, Structure, Validation
+from clearsum_training.selection.start import Start
+from clearsum_training.specification import FitContext, FitOptions, Structure, Validation
 
 FEATURES, COMPONENTS, DEPTH = 100, 500, 4
 PAIRS = list(islice(combinations(range(FEATURES), 2), COMPONENTS - FEATURES))
@@ -42,7 +44,7 @@ def generated(rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def numeric_features(values: np.ndarray) -> list[NumericFeature]:
-    knots = [choose_knots(column) for column in values.T]
+    knots = [choose_knots(column, RECIPE.slots) for column in values.T]
     return [
         NumericFeature(name=str(place), knots=tuple(fine), pair_knots=tuple(coarse))
         for place, (fine, coarse) in enumerate(knots)
@@ -61,27 +63,17 @@ def seconds_for(step: Callable[[], None], device: torch.device, repeats: int = 1
 
 
 def our_step(values: np.ndarray, target: np.ndarray, device: torch.device) -> Callable[[], None]:
-    features, weights, random = (
-        numeric_features(values),
-        np.ones(len(target)),
-        np.random.default_rng(0),
-    )
+    features, weights, rows = numeric_features(values), np.ones(len(target)), len(target)
+    one_batch = replace(RECIPE.engine, batch_rows=ByDevice(rows, rows))
+    context = FitContext(FitOptions(), replace(RECIPE, engine=one_batch))
     positions, _ = locate_rows(features, values, weights, device)
-    sample, *_ = deal_rows(positions, target, weights, LogisticLoss(), 8, random, Validation())
+    sample, *_ = deal_rows(positions, target, weights, LogisticLoss(), Validation(), context)
     layout = Layout(features, [(each,) for each in range(FEATURES)])
-    tables, scores = (positions.new_zeros(length, 1, 8) for length in (layout.cells, len(target)))
-    mains = BaggedFit(layout, tables, positions.new_zeros(1, 1), scores)
-    batches.BATCH_ROWS[device.type] = len(target)
-    model = GatedFit(
-        mains,
-        PAIRS,
-        positions.new_ones(len(PAIRS), 8).bool(),
-        frozenset(),
-        sample,
-        FitOptions(),
-        random,
-    )
-    return lambda: model.step(1e-9)
+    tables, scores = (positions.new_zeros(length, 1) for length in (layout.cells, rows))
+    mains = Start(layout, tables, positions.new_zeros(1), scores, noise=1.0)
+    screened = positions.new_ones(len(PAIRS), sample.bags).bool()
+    gated = GatedFit(mains, PAIRS, screened, frozenset(), sample, context)
+    return lambda: gated.step(1e-9)
 
 
 def plain_step(values: np.ndarray, target: np.ndarray, device: torch.device) -> Callable[[], None]:
@@ -121,34 +113,39 @@ def compare_steps(device: torch.device) -> None:
     print(f"Rows/s: {best[0]:,.0f}, against {best[1]:,.0f} on rows; {best[0] / best[1]:.1f} times")
 
 
-def time_fit(values: np.ndarray, target: np.ndarray, device: torch.device) -> None:
+def time_fit(name: str, values: np.ndarray, target: np.ndarray, device: torch.device) -> None:
     classes = int(target.max()) + 1
     loss = LogisticLoss() if classes == 2 else SoftmaxLoss(classes)
     started = time.perf_counter()
     features, weights = numeric_features(values), np.ones(len(target))
-    problem = FitInput(features, Structure(), values, target, weights, Validation(), loss)
-    result = fit(problem, FitOptions(), device, Progress())
-    seconds = time.perf_counter() - started
-    log_loss = loss.value(
-        torch.tensor(result.held_out_scores[..., None]), torch.tensor(target[result.held_out_rows])
-    ).mean()
-    print(f"{seconds:.1f} s, {len(result.model.components)} components, log loss {log_loss:.4f}")
+    given = FitInput(features, Structure(), values, target, weights, Validation(), loss)
+    result = fit(given, FitContext(FitOptions()), device, Progress())
+    seconds, rows = time.perf_counter() - started, result.held_out_rows[:200_000]
+    scores = torch.tensor(result.trial.scores(values[rows])[..., None])
+    log_loss = loss.value(scores, torch.tensor(target[rows])).mean()
+    print(
+        f"{name} on {device}: {seconds:.1f} s, {len(result.draft.components)} components, "
+        f"held-out log loss {log_loss:.4f}",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("job")
+    parser.add_argument("jobs", nargs="+")
     parser.add_argument("--device", type=torch.device, default="cuda")
     parser.add_argument("--rows", type=int, default=10_000_000, help="for `generated`")
     arguments = parser.parse_args()
     print(torch.cuda.get_device_name() if arguments.device.type == "cuda" else "CPU")
-    if arguments.job == "step":
-        compare_steps(arguments.device)
-    elif arguments.job == "generated":
-        time_fit(*generated(arguments.rows), arguments.device)
-    else:
-        frame = pd.read_parquet(arguments.job)
-        labels = pd.factorize(frame.pop("target"))[0].astype(float)
-        time_fit(frame.to_numpy(float), labels, arguments.device)
+    time_fit("warm-up", *generated(2000), arguments.device)
+    for job in arguments.jobs:
+        if job == "step":
+            compare_steps(arguments.device)
+        elif job == "generated":
+            time_fit(job, *generated(arguments.rows), arguments.device)
+        else:
+            frame = pd.read_parquet(job)
+            labels = pd.factorize(frame.pop("target"))[0].astype(float)
+            time_fit(job, frame.select_dtypes("number").to_numpy(float), labels, arguments.device)

@@ -23,7 +23,7 @@ class Layout:
         self.sizes = np.array([prod(shape) for shape in self.shapes], np.int64)
         self.starts = np.cumsum(self.sizes) - self.sizes
         self.cells = int(self.sizes.sum())
-        self.most_axes = max(2, *map(len, components))  # The kernels read two at the least.
+        self.most_axes = max([2, *map(len, components)])  # The kernels read at least two.
 
     def split(self, tables: Tensor) -> list[Tensor]:
         """View [cells, ...] as one tensor for each component, with a dimension for each axis."""

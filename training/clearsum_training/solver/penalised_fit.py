@@ -3,7 +3,7 @@
 Each component's table is a sum of fixed functions (`blocks.py`). With β for all their coefficients,
 the fit minimises
 
-    Σ_rows weight · loss(target, intercept + Σ_components table(row)) / noise  +  Σ β² / (2 variance)
+    Σ_rows weight · loss(target, intercept + Σ tables at the row) / noise  +  Σ β² / (2 variance)
 
 subject to the score being monotone where that is asked (`monotone.py`). This is convex, so it has
 one answer, whatever the seed or the order of the rows. `noise` puts the loss in units of
