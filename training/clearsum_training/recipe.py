@@ -188,6 +188,9 @@ class EvidenceRecipe:
     # However few the candidates, less than this is no evidence.
     lowest_bar: float = 1.3
     lowest_pair_bar: float = 2.0
+    # With many rows a trifle has evidence. A pair must also gain this share of what the model
+    # explains, or of what it leaves, whichever is less.
+    least_worth: float = 1e-3
     # A gate goes from closed to open over this much z past the bar. Leaving out 2% of the rows
     # moves a z by about 0.15, so no component can jump into a model.
     gate_width: float = 0.7

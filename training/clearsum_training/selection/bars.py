@@ -11,6 +11,7 @@ from scipy.stats import norm
 
 from clearsum.core.formula import Component
 from clearsum_training.recipe import EvidenceRecipe
+from clearsum_training.solver.likelihood import z_of
 
 # A component with this much evidence counts as found, when the others' bars are set.
 FOUND = 2.5
@@ -20,8 +21,14 @@ TAILS = 3
 
 
 class Bars:
+    """`at_stake` is the log-likelihood against which a pair's gain is a trifle or not."""
+
     def __init__(
-        self, evidence: Iterable[tuple[Component, float]], features: int, recipe: EvidenceRecipe
+        self,
+        evidence: Iterable[tuple[Component, float]],
+        features: int,
+        at_stake: float,
+        recipe: EvidenceRecipe,
     ) -> None:
         found = [component for component, z in evidence if z > FOUND]
         self._mains = {each[0] for each in found if len(each) == 1}
@@ -34,10 +41,11 @@ class Bars:
         self._of_main = bar(allowed, features - mains, recipe.lowest_bar)
         # Pairs of features that matter alone are likelier, and fewer, so they get most of the room.
         allowed = recipe.false_pairs * (1 + pairs / recipe.pairs_per_allowance)
+        lowest = max(recipe.lowest_pair_bar, z_of(recipe.least_worth * at_stake))
         self._of_pair = [
-            bar(recipe.false_pairs / 4, features * features / 2, recipe.lowest_pair_bar),
-            bar(recipe.false_pairs / 4, max(mains, 1) * features, recipe.lowest_pair_bar),
-            bar(allowed, mains * (mains - 1) / 2 - pairs, recipe.lowest_pair_bar),
+            bar(recipe.false_pairs / 4, features * features / 2, lowest),
+            bar(recipe.false_pairs / 4, max(mains, 1) * features, lowest),
+            bar(allowed, mains * (mains - 1) / 2 - pairs, lowest),
         ]
 
     def __call__(self, component: Component) -> float:

@@ -7,9 +7,9 @@ covariance is updated for the block's new variances, which needs no pass over th
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
-import torch
 
 from clearsum.arrays import Bools, Floats
 from clearsum_training.recipe import EvidenceRecipe
@@ -65,7 +65,10 @@ class Weighing:
         information, precision = (precision - np.eye(block.width)) / scales, precision / scales
         likelihood = Likelihood(information, np.einsum("kij,kj->ki", precision, mean))
 
-        self._kept[block], gain = weigh_terms(block, likelihood, self._kept[block], self._recipe)
+        rise = partial(self._fit.rise, self._fit.blocks.index(block))
+        self._kept[block], gain = weigh_terms(
+            block, likelihood, self._kept[block], self._recipe, rise
+        )
         block.z = z_of(gain) * (self._corrections[block] / block.noise_ratio) ** 0.5
         self._set_gate(block)
 
@@ -81,9 +84,16 @@ class Weighing:
 
 
 def weigh_terms(
-    block: Block, likelihood: Likelihood, kept: Bools, recipe: EvidenceRecipe
+    block: Block,
+    likelihood: Likelihood,
+    kept: Bools,
+    recipe: EvidenceRecipe,
+    rise: Callable[[Floats], tuple[float, float]] | None = None,
 ) -> tuple[Bools, float]:
-    """Set the terms' variances. Return which terms earn their price, and the block's gain."""
+    """Set the terms' variances. Return which terms earn their price, and the block's gain.
+
+    `rise` is `PenalisedFit.rise`, for a block that is in the fit.
+    """
     owners, prices = block.owners, np.array([term.price for term in block.terms])
 
     def best(kept: Bools, start: Floats) -> tuple[Floats, float]:
@@ -92,8 +102,13 @@ def weigh_terms(
         variances[kept] = own.best_variances(renumbered, start[kept], recipe.steps, recipe.lift)
         return variances, own.gain(variances[kept][renumbered])
 
+    def coefficients(kept: Bools, variances: Floats) -> Floats:
+        own = (variances * kept)[owners]
+        return likelihood.posterior(own).mean * np.sqrt(own)
+
     variances, gain = best(kept, np.array([term.variance for term in block.terms]))
-    while len(on_trial := np.flatnonzero(kept & (prices > 0))):
+    is_on_trial = prices > 0
+    while len(on_trial := np.flatnonzero(kept & is_on_trial)):
         columns = kept[owners]
         posterior = likelihood.only(columns).posterior(variances[owners[columns]])
         margins = [
@@ -108,6 +123,13 @@ def weigh_terms(
         other_variances, other_gain = best(without, variances)
         if gain - other_gain > prices[weakest]:
             break
+        if rise and block.coefficients[:, owners == weakest].any():
+            # See `_curvature_correction`.
+            change = coefficients(without, other_variances) - coefficients(kept, variances)
+            true, expected = rise(change)
+            if gain - other_gain + true - expected > prices[weakest]:
+                is_on_trial[weakest] = False
+                continue
         kept, variances, gain = without, other_variances, other_gain
     for term, variance in zip(block.terms, variances, strict=True):
         term.variance = variance
@@ -167,7 +189,6 @@ def _gain_of_term(posterior: Posterior, columns: Bools) -> float:
     return float(fit + np.linalg.slogdet(covariance)[1].sum()) / 2
 
 
-@torch.no_grad()
 def _curvature_correction(fit: PenalisedFit, place: int) -> float:
     """Return the true rise of the loss if a block were zeroed, over what the quadratic expects.
 
@@ -177,9 +198,7 @@ def _curvature_correction(fit: PenalisedFit, place: int) -> float:
     block = fit.blocks[place]
     if block.z > SAFE_Z or not block.coefficients.any():
         return 1.0
-    own = fit.design.contribution(place, block.table())
-    expected = float((fit.curvature * own * own).sum()) / 2
+    rise, expected = fit.rise(place, -block.coefficients)
     if expected < 0.3:  # Too small to measure in float32, and too small to matter.
         return 1.0
-    rise = fit.loss(fit.scores - own) - fit.loss(fit.scores) - float((fit.descent * own).sum())
     return min(max(rise / expected, 0.5), 9.0)

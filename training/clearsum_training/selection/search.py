@@ -35,8 +35,9 @@ class Search:
         self._options, self._recipe = context.options, context.recipe
         self.required, self.barred = set(structure.kept), set[Component]()
         self._excluded: set[Component] = set()
+        self._failed: set[Component] = set()
         self._last_z: dict[Component, float] = {}
-        self._bars = Bars([], len(fit.features), self._recipe.evidence)
+        self._bars = Bars([], len(fit.features), 0, self._recipe.evidence)
 
     @property
     def members(self) -> list[Member]:
@@ -77,6 +78,7 @@ class Search:
             self._set_bars()
             weighing.sweep()
         self._last_z |= {block.component: block.z for block in fit.blocks}
+        self._failed |= {block.component for block in fit.blocks if not block.gate}
         weighing.apply()
         self._converge(recipe.newton_steps)
 
@@ -132,8 +134,10 @@ class Search:
             fit.converge(steps)
 
     def _set_bars(self) -> None:
-        evidence = [(each.component, each.z) for each in self.members]
-        self._bars = Bars(evidence, len(self.fit.features), self._recipe.evidence)
+        fit, evidence = self.fit, [(each.component, each.z) for each in self.members]
+        left = fit.loss(fit.scores)
+        explained = fit.loss(fit.sample.intercept().T.expand_as(fit.scores)) - left
+        self._bars = Bars(evidence, len(fit.features), min(left, explained), self._recipe.evidence)
 
     def _set_gate(self, member: Member) -> None:
         """The gate opens gradually, so a component near its bar matters little either way."""
@@ -168,9 +172,11 @@ class Search:
         for component in sorted(absent):
             if len(component) == 1 and self._axes.has_many_levels(component[0]):
                 self._add(component)
+        if all_of_them:
+            self._failed.clear()
         blocks = [
             self._new_block(component)
-            for component in sorted(absent - self._present())
+            for component in sorted(absent - self._present() - self._failed)
             if all_of_them or self._last_z.get(component, np.inf) > recipe.hopeless
         ]
         weigh_candidates(fit, blocks, recipe)

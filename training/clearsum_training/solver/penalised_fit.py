@@ -33,6 +33,10 @@ INTERCEPT_VARIANCE = 1e4
 # A step that would gain less log-likelihood than this moves no table by a visible amount.
 CONVERGED = 1e-3
 HALVINGS = 12
+# A step that has to be shorter than this share of Newton's shows that the Hessian is out of date.
+STALE = 0.3
+# No coefficient starts further from 0 than this many of its prior's standard deviations.
+FURTHEST = 8
 # Bounds the noise from below where a target is fitted exactly, at about float32's precision.
 LEAST_NOISE = 1e-8
 
@@ -105,6 +109,8 @@ class PenalisedFit:
 
     def converge(self, most_steps: int) -> None:
         """Minimise the objective without its constraints, and then estimate the noise again."""
+        limits = FURTHEST * np.sqrt(self.variances)
+        self.move_to(self.coefficients.clip(-limits, limits))
         direction = last_descent = last_step = None
         for _ in range(most_steps):
             descent, step = self.newton_step()
@@ -117,7 +123,11 @@ class PenalisedFit:
                 direction = step + max(carried, 0) * direction
                 direction = direction if (direction * descent).sum() > 0 else step
             last_descent, last_step = descent, step
-            if not self.search_line(direction, descent):
+            length = self.search_line(direction, descent)
+            if length < STALE and (step * descent).sum() > 1:
+                self.linearise()
+                direction = None
+            elif not length:
                 break
         unused = self.covariance.diagonal(dim1=1, dim2=2).cpu().numpy() / self.variances
         of_levels = sum(each.degrees_of_freedom() for each in self.many_levels)
@@ -127,8 +137,8 @@ class PenalisedFit:
         self.hessian *= before / self.noise
         self.covariance = self.inverse(self.variances)
 
-    def search_line(self, direction: Floats, descent: Floats, longest: float = np.inf) -> bool:
-        """Move along `direction` if that lowers the objective, and say whether it did."""
+    def search_line(self, direction: Floats, descent: Floats, longest: float = np.inf) -> float:
+        """Move along `direction` if that lowers the objective, and return how far."""
         change, coefficients = self._scores_of(direction), self.coefficients
         bend = self.sample.loss.curvature_along(self.scores, change, self.curvature)
         bend += (direction**2 / self.variances).sum()
@@ -138,9 +148,9 @@ class PenalisedFit:
             scores, moved = self.scores + length * change, coefficients + length * direction
             if self._objective(scores, moved) < before:
                 self.move_to(moved, scores)
-                return True
+                return float(length)
             length /= 2
-        return False
+        return 0.0
 
     def move_to(self, coefficients: Floats, scores: Tensor | None = None) -> None:
         self.intercept = coefficients[:, 0].copy()
@@ -163,6 +173,14 @@ class PenalisedFit:
         """Return the objective's first term."""
         losses = self.sample.loss.value(scores[..., None], self.sample.target)[:, 0]
         return float((losses * self.sample.weights).sum(dtype=torch.float64)) / self.noise
+
+    def rise(self, place: int, change: Floats) -> tuple[float, float]:
+        """Return the loss's rise beyond its slope if `change` is added to one block's coefficients,
+        and the rise that the Hessian expects."""
+        own = self.design.contribution(place, self.blocks[place].functions @ change.T)
+        slope = -float((self.descent * own).sum())
+        expected = self.sample.loss.curvature_along(self.scores, own, self.curvature) / 2
+        return self.loss(self.scores + own) - self.loss(self.scores) - slope, expected
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.sample.device)
