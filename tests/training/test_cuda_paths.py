@@ -35,9 +35,7 @@ NOT_CAPTURABLE = {
 SMALL_BATCHES = replace(
     RECIPE,
     engine=replace(RECIPE.engine, batch_rows=ByDevice(100, 100)),
-    shapes=replace(RECIPE.shapes, steps=20),
-    gates=replace(RECIPE.gates, warm_up_steps=10, penalty_growth=1.125, final_growth=1.26),
-    detail=replace(RECIPE.detail, first_batch_rows=ByDevice(70, 70)),
+    gates=replace(RECIPE.gates, warm_up_steps=10, penalty_growth=1.125),
 )
 
 
@@ -99,7 +97,7 @@ def test_steps_can_be_captured_and_replayed(frame, monkeypatch, options):
     monkeypatch.setattr(CapturedStep, "_warm_up", lambda self: self._step())
     monkeypatch.setattr(CapturedStep, "_capture", capture)
     replayed = trained(frame[:200], **options, depth=2, max_components=6, device="cpu").formula
-    assert len(tapes) > 6
+    assert tapes
     assert replayed.components == eager.components
     for tables in zip(replayed.tables, eager.tables, strict=True):
         np.testing.assert_allclose(*tables, atol=1e-5)

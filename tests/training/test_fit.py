@@ -87,12 +87,16 @@ def test_the_path_shows_what_a_smaller_model_costs():
     )
 
 
-def test_batches_that_grow_fit_as_well_as_the_whole_table():
-    whole = trained(planted(6000, 6)).metadata.training.held_out["rmse"]
-    recipe = replace(RECIPE, detail=replace(RECIPE.detail, first_batch_rows=ByDevice(300, 300)))
-    assert (
-        trained(planted(6000, 6), recipe=recipe).metadata.training.held_out["rmse"] < 1.03 * whole
-    )
+def test_choosing_components_on_some_rows_fits_as_well_as_on_all(device):
+    data, fresh = planted(6000, 6), planted(seed=1, features=6)
+
+    def error(recipe):
+        formula = trained(data, recipe=recipe, device=device.type).formula
+        values = fresh[[feature.name for feature in formula.features]].to_numpy()
+        return np.sqrt(np.mean((formula.scores(values)[:, 0] - fresh.y) ** 2))
+
+    few = replace(RECIPE, engine=replace(RECIPE.engine, search_scores=ByDevice(2000, 2000)))
+    assert error(few) < 1.03 * error(RECIPE)
 
 
 @pytest.mark.parametrize("load", [datasets.load_breast_cancer, datasets.load_wine])

@@ -7,13 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clearsum.core.formula import is_allowed
-from clearsum_training.detail.refit import refit
 from clearsum_training.engine.layout import Layout
-from clearsum_training.engine.progress import Progress
-from clearsum_training.recipe import Effort
 from clearsum_training.selection.gated_fit import GatedFit
 from clearsum_training.selection.gates import CLOSED, Gates, entropy, pair_gate, smooth_step
 from clearsum_training.selection.ranking import fill_budget
+from clearsum_training.selection.start import Start
 from support import fit_context, prepared, sample_of
 
 
@@ -56,15 +54,11 @@ def test_a_budget_is_filled_exactly_and_keeps_the_hierarchy(ranked, budget, hier
 
 def gated_fit(frame, device):
     data = prepared(frame, target="amount", ignore=["approved", "grade"])
-    context = fit_context(depth=3)
     sample = sample_of(data, device)
-    mains = refit(
-        Layout(data.features, [(each,) for each in range(5)]),
-        sample,
-        Effort(5, 5, 0),
-        context,
-        Progress(),
-    )
+    layout = Layout(data.features, [(each,) for each in range(5)])
+    intercept = sample.intercept()[:, 0]
+    tables = torch.zeros(layout.cells, 1, device=device)
+    mains = Start(layout, tables, intercept, intercept.expand(len(sample), 1), noise=1.0)
     pairs = list(combinations(range(5), 2))
     screened = torch.ones(len(pairs), 8, dtype=torch.bool, device=device)
     return GatedFit(mains, pairs, screened, frozenset(), sample, fit_context())
@@ -89,4 +83,4 @@ def test_closed_components_leave_with_their_optimiser_state(frame, device):
     survivors = [table for table, stays in zip(tables, kept, strict=True) if stays]
     torch.testing.assert_close(gated.layout.split(gated.shapes.tables()), survivors)
     gated.step(1e-4)
-    assert np.isfinite(gated.out_of_bag_loss())
+    assert gated.shapes.tables().isfinite().all() and gated.factors().isfinite().all()

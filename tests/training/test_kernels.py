@@ -8,18 +8,14 @@ import pytest
 import torch
 
 from clearsum.format.probes import probe_rows
-from clearsum_training.detail import dictionaries
-from clearsum_training.detail.dictionaries import axis_dictionary, build_basis
 from clearsum_training.engine.devices import computing_with
 from clearsum_training.engine.layout import Layout
-from clearsum_training.kernels import detail_step, soft_tree, table_read
-from clearsum_training.recipe import RECIPE
+from clearsum_training.kernels import soft_tree, table_read
 from clearsum_training.shapes.soft_trees import SoftTrees
 from support import fit_context, index_of, random_formula
 
 # Outputs and bags, with bags that do and do not fill whole vectors.
 SHAPES = pytest.mark.parametrize(("outputs", "bags"), [(1, 8), (3, 3), (2, 11)])
-PRIORS = RECIPE.detail.priors
 SEEDS = pytest.mark.parametrize("seed", range(3))
 
 
@@ -117,50 +113,3 @@ def test_soft_trees(device, outputs, bags, depth, evaluate):
     gradients = (torch.autograd.grad(each, parameters, incoming) for each in (tables, expected))
     for actual, wanted in zip(*gradients, strict=True):
         assert_close(actual, wanted)
-
-
-def plain_detail_step(descent, curvature, basis, ridge):
-    step = torch.zeros_like(descent)
-    for start, (first, second) in zip(basis.starts, basis.axes, strict=True):
-        shapes = torch.from_numpy(np.kron(first.matrix, second.matrix))
-        up, down = (
-            torch.from_numpy(np.kron(first.priors[:, way], second.priors[:, way])) for way in (0, 1)
-        )
-        cells = slice(start, start + shapes.shape[1])
-        total, mass = shapes @ descent[cells], shapes @ curvature[cells] + ridge
-        prior = torch.where(total > 0, up[:, None], down[:, None])
-        step[cells] = shapes.T @ (total / mass * (prior * total**2 / mass) ** 3)
-    return step
-
-
-@SEEDS
-@SHAPES
-@pytest.mark.parametrize("step", [detail_step.detail_step, detail_step.step_with_torch])
-def test_detail_step(device, seed, outputs, bags, step):
-    layout = random_layout(seed)
-    basis = build_basis(layout, PRIORS, device)
-    descent, curvature = (draw(layout.cells, outputs, bags) for draw in (torch.randn, torch.rand))
-    expected = plain_detail_step(
-        descent.flatten(1).double(), curvature.flatten(1).double(), basis, 2
-    )
-    assert_close(step(descent.to(device), curvature.to(device), basis, 2.0).flatten(1), expected)
-
-
-def test_a_product_dictionary_holds_every_product():
-    first, second = axis_dictionary(5, 6, 3, PRIORS), axis_dictionary(0, 4, 3, PRIORS)
-    shapes = dictionaries.product(first, second).matrix
-    assert sorted(shapes.round(9).tolist()) == sorted(
-        np.kron(first.matrix, second.matrix).round(9).tolist()
-    )
-    assert np.array_equal(shapes[:24], np.eye(24))
-
-
-@pytest.mark.parametrize("ordered", [0, 1, 2, 3, 6, 33, 100])
-def test_a_dictionary_holds_the_constant_and_every_step(ordered):
-    dictionary = axis_dictionary(ordered, ordered + 2, 1, PRIORS)
-    usable = dictionary.matrix[dictionary.priors[:, 0] > 0]
-    assert usable.min() >= 0
-    assert usable.max() == pytest.approx(1)
-    slots = np.arange(ordered + 2)
-    for wanted in [slots >= 0, *((slots >= cut) & (slots < ordered) for cut in range(1, ordered))]:
-        assert np.isclose(usable, wanted).all(axis=1).any()

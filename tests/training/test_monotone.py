@@ -7,11 +7,7 @@ import torch
 
 from clearsum import ClearsumError
 from clearsum.format.model_file import read_model_file
-from clearsum_training.detail.monotonicity import remove_rounding
-from clearsum_training.detail.refit import refit
 from clearsum_training.engine.layout import Layout
-from clearsum_training.engine.progress import Progress
-from clearsum_training.recipe import Effort
 from clearsum_training.shapes.shapes import Shapes
 from support import component_names, fit_context, prepared, sample_of, train_to, trained
 
@@ -102,7 +98,7 @@ def test_a_joint_lattice_learns_what_pairs_cannot(tmp_path):
 
 
 @pytest.mark.parametrize("joint", [[], [["up", "grade", "free"]]])
-def test_tables_are_monotone_by_construction_and_not_by_repair(device, joint):
+def test_the_gated_fits_lattices_are_monotone_by_construction(device, joint):
     data = prepared(fighting(800), **CONSTRAINTS, joint=joint)
     components = [(0,), (1,), (2,), (3,), (0, 1), (0, 2), (1, 3), (2, 3), *data.structure.joints]
     layout, context = Layout(data.features, components), fit_context(depth=3)
@@ -111,13 +107,10 @@ def test_tables_are_monotone_by_construction_and_not_by_repair(device, joint):
     torch.manual_seed(0)
     for parameter in shapes.parameters:
         parameter.value.data.normal_(std=3)
-    for tables in (
-        shapes.tables(),
-        refit(layout, sample, Effort(40, 40, 0), context, Progress()).tables,
-    ):
-        for component, table in zip(components, layout.split(tables.detach().cpu()), strict=True):
-            repaired = remove_rounding(table.numpy(), [data.features[each] for each in component])
-            np.testing.assert_allclose(repaired, table, atol=2e-5)
+    for component, table in zip(components, layout.split(shapes.tables().detach()), strict=True):
+        for axis, feature in enumerate(data.features[each] for each in component):
+            in_order = table.narrow(axis, 0, feature.axis(len(component)).ordered)
+            assert (feature.monotone * in_order.diff(dim=axis)).min() >= -2e-5
 
     kept = torch.arange(len(components), device=device) % 3 != 0
     before = [
