@@ -16,13 +16,13 @@ from clearsum.errors import ModelFileError
 from clearsum.files.writing import replacing
 from clearsum.format.metadata import Metadata
 from clearsum.format.v1 import graph as v1
+from clearsum.format.v2 import graph as v2
 from clearsum.version import VERSION
 
 # A released version's builder never changes. To add a version: list its builder here, in a new
 # folder if the graph differs, keep reading every earlier version's metadata, store its fixtures
 # with tests/fixtures/make_models.py, and update docs/model-format.md.
-# Version 2 differs from version 1 only in its metadata.
-GRAPH_BUILDERS = {1: v1.build_graph, 2: v1.build_graph}
+GRAPH_BUILDERS = {1: v1.build_graph, 2: v2.build_graph}
 # The version that this release writes.
 FORMAT_VERSION = max(GRAPH_BUILDERS)
 

@@ -9,8 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
 
-from clearsum.format.model_file import parse, serialize
+from clearsum.core.features import CategoricalFeature, NumericFeature
+from clearsum.core.formula import Formula
+from clearsum.format.model_file import GRAPH_BUILDERS, parse, serialize
 from clearsum.format.probes import probe_rows
+from clearsum.format.v2.graph import build_graph
 from clearsum.scoring.session import Session
 from support import metadata_for, random_formula
 
@@ -85,3 +88,33 @@ def test_the_file_is_standard_onnx_that_another_runtime_scores(outputs):
     rows = probe_rows(model.features)[:50]
     (contributions,) = ReferenceEvaluator(proto).run(["contributions"], {"features": rows})
     np.testing.assert_allclose(contributions, model.contributions(rows), atol=1e-12)
+
+
+def test_a_category_of_many_levels_costs_the_same_beside_any_number_of_features():
+    def size(levels, numbers):
+        shop = CategoricalFeature(
+            name="shop", levels=tuple(map(str, range(levels))), rare=(), pair_levels=1
+        )
+        others = [
+            NumericFeature(name=f"x{each}", knots=(0, 1, 2), pair_knots=(0, 2))
+            for each in range(numbers)
+        ]
+        features = (shop, *others)
+        tables = tuple(np.zeros((each.axis().size, 1)) for each in features)
+        components = tuple((each,) for each in range(len(features)))
+        return build_graph(
+            Formula(features, components, tables, np.zeros(1)), "identity"
+        ).ByteSize()
+
+    assert size(5000, 50) - size(2, 50) < 1.5 * (size(5000, 1) - size(2, 1))
+
+
+@given(MODELS)
+def test_both_format_versions_give_the_same_bits(model):
+    rows, metadata = probe_rows(model.features), metadata_for(model)
+    old = onnx.load_from_string(serialize(model, metadata))
+    old.graph.CopyFrom(GRAPH_BUILDERS[1](model, metadata.link))
+    new_score, _ = run(model, rows)
+    old_score = np.empty_like(new_score)
+    Session(old.SerializeToString()).run({"features": rows}, {"score": old_score})
+    assert old_score.tobytes() == new_score.tobytes()
