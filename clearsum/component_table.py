@@ -27,13 +27,16 @@ def component_table(file: ModelFile, name: str) -> pa.Table:
     own["contribution"] = pa.array(table.ravel())
     if len(features) == 1:
         margins = metadata.margins(features[0].name)
+        shares = np.array(metadata.shares[features[0].name])[slots[0]]
+        # A slot outside the order with no training rows has a conventional value, not an estimate.
+        is_unknown = (shares == 0) & (slots[0] >= features[0].axis().ordered)
         for bound, sign in (("lower", -1), ("upper", 1)):
             own[bound] = (
                 pa.nulls(table.size, pa.float64())
                 if margins is None
-                else pa.array((table + sign * margins).ravel())
+                else pa.array((table + sign * margins).ravel(), mask=is_unknown)
             )
-        own["share"] = pa.array(metadata.shares[features[0].name]).take(slots[0])
+        own["share"] = pa.array(shares)
 
     columns: dict[str, pa.Array] = {}
     for feature, rows in zip(features, slots, strict=True):

@@ -141,8 +141,9 @@ class Model:
             contribution
                 What is added to the score, on the scale of `link`.
             lower, upper
-                Only for a main effect: the 95% interval of each contribution. They are null if the
-                file holds no standard errors, as in format 1.
+                Only for a main effect: the 95% interval of each contribution. They are null for a
+                slot that training never saw, and if the file holds no standard errors, as in
+                format 1.
             share
                 Only for a main effect: the share of the training weight on each slot.
 

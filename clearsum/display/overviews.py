@@ -29,7 +29,7 @@ def draw_importance(metadata: Metadata) -> Axes:
 def draw_path(metadata: Metadata) -> Axes:
     axes, path = new_axes(2.1, top=0.3), metadata.training.path
     sizes, losses = [each.components for each in path], [each.loss for each in path]
-    axes.plot(sizes, losses, "o-", color=canvas.BLUE, markersize=4, label="sizes tried")
+    axes.plot(sizes, losses, "o-", color=canvas.BLUE, markersize=4)
     axes.axvline(len(metadata.components), color=canvas.RED, linestyle="--", label="this model")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(lambda value, _: number(value))

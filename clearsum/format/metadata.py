@@ -67,7 +67,10 @@ class ComponentInfo(_Section):
 
 
 class PathPoint(_Section):
-    """The held-out loss of a quick fit with this many components."""
+    """The held-out loss of the sum of this many components, the largest ones.
+
+    In format 1, it is that of a separate, quick fit of this size.
+    """
 
     components: int
     loss: float

@@ -22,6 +22,7 @@ def make_report(model: Model, evaluation: Evaluation | None = None, data_name: s
         .render(
             **model_facts(model.file, model.name),
             path=draw_path(model.metadata),
+            format_version=model.file.format_version,
             evidence=evidence,
             checks=prove(model.file),
             evaluation=evaluation,

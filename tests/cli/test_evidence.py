@@ -95,6 +95,13 @@ def test_the_report_shows_them(cli, path, tmp_path):
     assert "bags" not in page
 
 
+def test_the_path_is_described_as_each_format_means_it(cli, path, tmp_path):
+    for file, is_old in ((path, False), (FORMAT_1, True)):
+        cli("report", file, "--out", tmp_path / "report.html")
+        for text in (cli("inspect", file)[1], (tmp_path / "report.html").read_text()):
+            assert ("quick fit" in text, "largest first" in text) == (is_old, not is_old)
+
+
 def test_format_1_claims_neither_evidence_nor_intervals(cli, tmp_path):
     assert cli("report", FORMAT_1, "--out", tmp_path / "report.html")[0] == 0
     page = (tmp_path / "report.html").read_text()

@@ -20,7 +20,10 @@ def run(arguments: argparse.Namespace) -> None:
         print(json.dumps(description, indent=2))
         return
     print(summarise(description))
-    print("\nComponents  Held-out loss of a quick fit")
+    fits = (
+        "of a quick fit" if description["format_version"] == 1 else "as they add up, largest first"
+    )
+    print(f"\nComponents  Held-out loss {fits}")
     for point in description["training"]["path"]:
         print(f"{point['components']:>10}  {point['loss']:.5g}")
     if notes := description["training"]["notes"]:

@@ -1,0 +1,215 @@
+"""The solver's linear algebra and its minimum, against plain dense references."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy import optimize
+from scipy.special import expit, log_softmax, softmax
+
+from clearsum.core.features import CategoricalFeature, NumericFeature
+from clearsum.core.formula import read_table
+from clearsum_training.engine.positions import locate_rows
+from clearsum_training.engine.sample import Sample
+from clearsum_training.losses.likelihoods import LogisticLoss, SoftmaxLoss, SquaredLoss
+from clearsum_training.solver import design as design_module
+from clearsum_training.solver.blocks import Block, Term
+from clearsum_training.solver.design import Design
+from clearsum_training.solver.monotone import converge_monotone, remove_falls
+from clearsum_training.solver.penalised_fit import PenalisedFit
+
+A = NumericFeature(name="a", knots=(0, 0.2, 0.3, 0.6, 0.8, 1), pair_knots=(0, 0.3, 1))
+B = NumericFeature(name="b", knots=(0, 0.5, 0.7, 1), pair_knots=(0, 0.5, 1), special=(-9,))
+C = CategoricalFeature(name="c", levels=("x", "y", "z"), rare=(), pair_levels=2)
+COMPONENTS = [(0,), (1,), (2,), (0, 1), (0, 2), (0, 1, 2)]
+
+
+class Problem:
+    """Random rows, blocks of random functions, and their design matrix written out in full."""
+
+    def __init__(self, device, loss, features=(A, B, C), components=COMPONENTS, width=4, rows=2500):
+        self.random = random = np.random.default_rng(0)
+        self.features, self.components, self.loss = features, components, loss
+        self.values = np.column_stack([*random.random((2, rows)), random.integers(3, size=rows)])
+        self.values[random.random(rows) < 0.1, 0] = np.nan
+        self.values[random.random(rows) < 0.1, 1] = -9
+        self.weights, self.device = random.uniform(0.5, 1.5, rows), device
+        self.blocks = [self._block(component, width) for component in components]
+        columns = [self.read(block.component, block.functions) for block in self.blocks]
+        self.matrix = np.column_stack([np.ones(rows), *columns])
+
+    def _block(self, component, width):
+        functions = self.random.normal(size=(np.prod(self.shape(component)), width))
+        terms = [Term("trend", functions[:, :1], 0.5), Term("bends", functions[:, 1:], 0.002)]
+        return Block(component, terms, self.loss.outputs)
+
+    def shape(self, component):
+        return [self.features[each].axis(len(component)).size for each in component]
+
+    def read(self, component, table):
+        axes = [self.features[each].axis(len(component)) for each in component]
+        shaped = table.reshape(*self.shape(component), -1)
+        return read_table(shaped, axes, self.values[:, component])
+
+    def tensor(self, array):
+        return torch.tensor(array, dtype=torch.float32, device=self.device)
+
+    def sample(self, target):
+        positions, _ = locate_rows(self.features, self.values, self.weights, self.device)
+        folds = torch.zeros(len(target), dtype=torch.long, device=self.device)
+        target, weights = self.tensor(target), self.tensor(self.weights)
+        return Sample(positions, target, weights, folds, groups=None, bags=1, loss=self.loss)
+
+    def design(self):
+        return Design(self.features, self.components, self.sample(np.zeros(len(self.values))))
+
+    def fit(self, target):
+        fit = PenalisedFit(self.features, self.sample(target), self.loss.outputs)
+        fit.blocks = self.blocks
+        fit.linearise()
+        return fit
+
+    def random_scores(self):
+        return self.matrix @ self.random.normal(0, 0.3, (self.matrix.shape[1], self.loss.outputs))
+
+
+def assert_close(actual, expected, share=1e-4):
+    actual = actual.cpu().numpy() if isinstance(actual, torch.Tensor) else actual
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=share * np.abs(expected).max())
+
+
+def test_chunks_are_the_first_rows_of_the_design_matrix(device):
+    problem = Problem(device, SquaredLoss())
+    chunks = list(problem.design().chunks(problem.blocks, rows=2100, length=1000))
+    assert [len(each) for each in chunks] == [1000, 1000, 100]
+    assert_close(torch.cat(chunks), problem.matrix[:2100])
+
+
+@pytest.mark.parametrize(("outputs", "width", "rows"), [(1, 4, 2500), (3, 50, 2100)])
+def test_the_hessian_across_chunks_and_panels(device, monkeypatch, outputs, width, rows):
+    monkeypatch.setitem(design_module.VALUES_AT_ONCE, device.type, 1)
+    problem = Problem(device, SquaredLoss(), width=width)
+    curvature, matrix = problem.random.random((rows, outputs)), problem.matrix[:rows]
+    expected = np.stack([matrix.T * each @ matrix for each in curvature.T])
+    assert_close(problem.design().hessian(problem.blocks, problem.tensor(curvature)), expected)
+
+
+def test_scores_and_sums_by_cell_are_the_matrix_and_its_transpose(device):
+    problem = Problem(device, SquaredLoss())
+    design, random = problem.design(), problem.random
+    cells = [problem.read(each.component, np.eye(len(each.functions))) for each in problem.blocks]
+    tables = [random.normal(size=(each.shape[1], 3)) for each in cells]
+    contributions = [each @ table for each, table in zip(cells, tables, strict=True)]
+    assert_close(design.scores(tables, 3), sum(contributions))
+    values = random.normal(size=(len(problem.values), 2))
+    for place, sums in enumerate(design.by_cell(problem.tensor(values))):
+        assert_close(sums, cells[place].T @ values)
+        assert_close(design.contribution(place, tables[place]), contributions[place])
+
+
+def test_squared_loss_gives_the_ridge_solution_its_covariance_and_the_noise(device):
+    problem = Problem(device, SquaredLoss())
+    target = problem.random_scores()[:, 0] + problem.random.normal(0, 0.5 / problem.weights**0.5)
+    fit = problem.fit(target)
+    for _ in range(4):  # Each call estimates the noise afresh, for the next.
+        fit.converge(30)
+    weighted = problem.matrix.T * problem.weights / fit.noise
+    covariance = np.linalg.inv(weighted @ problem.matrix + np.diag(1 / fit.variances))
+    assert_close(fit.coefficients[0], covariance @ weighted @ target, 2e-3)
+    assert_close(fit.covariance[0], covariance, 2e-3)
+    assert fit.noise == pytest.approx(0.25, rel=0.1)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_classes_reach_the_minimum_of_the_stated_objective(device, classes):
+    problem = Problem(device, LogisticLoss() if classes == 2 else SoftmaxLoss(classes))
+    matrix, weights, outputs = problem.matrix, problem.weights, problem.loss.outputs
+
+    def of_each_class(scores):
+        return np.column_stack([np.zeros((len(scores), classes - outputs)), scores])
+
+    true_scores = of_each_class(problem.random_scores())
+    target = (true_scores + problem.random.gumbel(size=true_scores.shape)).argmax(1)
+    observed, fit = np.eye(classes)[target], problem.fit(target)
+
+    def objective(flat):
+        coefficients = flat.reshape(outputs, -1)
+        scores = of_each_class(matrix @ coefficients.T)
+        loss = -weights @ (observed * log_softmax(scores, axis=1)).sum(1)
+        errors = weights[:, None] * (softmax(scores, axis=1) - observed)[:, -outputs:]
+        gradient = errors.T @ matrix + coefficients / fit.variances
+        return loss + (coefficients**2 / fit.variances).sum() / 2, gradient.ravel()
+
+    best = optimize.minimize(objective, np.zeros(fit.coefficients.size), jac=True, method="BFGS")
+    fit.converge(30)
+    assert objective(fit.coefficients.ravel())[0] == pytest.approx(best.fun, abs=0.02)
+    found, wanted = (
+        softmax(of_each_class(matrix @ each.reshape(outputs, -1).T), axis=1)
+        for each in (fit.coefficients, best.x)
+    )
+    np.testing.assert_allclose(found, wanted, atol=0.01)
+
+
+def rises(problem):
+    """Return each step along a's knots, at every slot of b and c, as rows of the design matrix."""
+    others = np.meshgrid([*B.knots, -9, np.nan], [0, 1, 2, -1, np.nan], A.knots, indexing="ij")
+    problem.values = np.column_stack([others[each].ravel() for each in (2, 0, 1)])
+    columns = [problem.read(block.component, block.functions) for block in problem.blocks]
+    matrix = np.column_stack([np.ones(len(problem.values)), *columns])
+    steps = np.diff(matrix.reshape(-1, len(A.knots), matrix.shape[1]), axis=1)
+    return np.unique(steps.reshape(-1, matrix.shape[1]), axis=0) * problem.features[0].monotone
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("loss", [SquaredLoss, LogisticLoss])
+def test_the_monotone_fit_is_the_constrained_minimum(device, direction, loss):
+    features = replace(A, monotone=direction), B, C
+    problem = Problem(device, loss(), features, COMPONENTS[:5], width=12)
+    a, b, _ = np.nan_to_num(problem.values, nan=0.5).T
+    scores = direction * (2 * a + np.sin(9 * a) - 4 * a * (b > 0.7))
+    noisy = scores + problem.random.logistic(size=len(a))
+    target = noisy if loss is SquaredLoss else noisy > 0
+    for block in problem.blocks:
+        block.terms[1].variance = 0.1
+    fit = problem.fit(target)
+    fit.converge(30)
+    fit.converge(30)
+    matrix, weights, constraints = problem.matrix, problem.weights / fit.noise, rises(problem)
+    assert (constraints @ fit.coefficients[0]).min() < -0.05
+
+    def objective(coefficients):
+        scores = matrix @ coefficients
+        if loss is SquaredLoss:
+            losses, errors = (scores - target) ** 2 / 2, scores - target
+        else:
+            losses, errors = np.logaddexp(0, scores) - target * scores, expit(scores) - target
+        value = weights @ losses + (coefficients**2 / fit.variances).sum() / 2
+        return value / 1000, (weights * errors @ matrix + coefficients / fit.variances) / 1000
+
+    best = optimize.minimize(
+        objective,
+        np.zeros(matrix.shape[1]),
+        jac=True,
+        method="SLSQP",
+        constraints=optimize.LinearConstraint(constraints, lb=0),
+        options={"ftol": 1e-10, "maxiter": 500},
+    )
+    converge_monotone(fit)
+    assert best.success and (constraints @ fit.coefficients[0]).min() > -1e-4
+    assert 1000 * objective(fit.coefficients[0])[0] == pytest.approx(1000 * best.fun, abs=0.05)
+
+
+@pytest.mark.parametrize("components", [COMPONENTS[:5], [(0, 1), (0, 2)], [(0, 1, 2)]])
+def test_removing_falls_makes_any_tables_monotone_and_then_changes_nothing(components):
+    features = replace(A, monotone=-1), B, C
+    problem = Problem("cpu", SquaredLoss(), features, components, width=1)
+    tables = {block.component: block.functions for block in problem.blocks}
+    assert rises(problem).sum(1).min() < -0.1
+    remove_falls(features, tables)
+    for block in problem.blocks:
+        block.functions = tables[block.component]
+    assert rises(problem).sum(1).min() > -1e-12
+    remove_falls(features, tables)
+    for block in problem.blocks:
+        np.testing.assert_allclose(tables[block.component], block.functions, atol=1e-12)
