@@ -113,6 +113,14 @@ def train_to(path, frame, **options):
     return clearsum.load(path)
 
 
+def trained_model(frame, **options):
+    return clearsum.Model(trained(frame, **options), "model")
+
+
+def uniform_frame(random, rows, names):
+    return pd.DataFrame(random.random((rows, len(names))), columns=list(names))
+
+
 def fit_context(**options):
     return FitContext(FitOptions(**options))
 

@@ -30,9 +30,7 @@ def test_groups_stay_whole_and_the_latest_rows_are_held_out(seed):
     assert len(set(zip(groups, folds, held_out, strict=True))) == len(set(groups))
     assert len(set(folds)) == 8 and held_out.any()
     times, folds, held_out = folds_of("time", groups, random)
-    assert times[held_out].min() > times[~held_out].max() and set(folds[held_out]).isdisjoint(
-        folds[~held_out]
-    )
+    assert times[held_out].min() > times[~held_out].max() and len(set(folds[~held_out])) == 8
 
 
 def test_validation_by_group_sees_through_repeated_customers():

@@ -80,11 +80,8 @@ def test_the_path_shows_what_a_smaller_model_costs():
     result = trained(planted())
     losses = {point.components: point.loss for point in result.metadata.training.path}
     assert list(losses) == sorted(losses)
-    assert (
-        losses[min(losses)]
-        > losses[len(result.formula.components)]
-        == pytest.approx(0.55, abs=0.06)
-    )
+    assert losses[0] > losses[1] > losses[4] > losses[max(losses)] == pytest.approx(0.55, abs=0.06)
+    assert losses[max(losses)] == result.metadata.training.held_out["rmse"]
 
 
 def test_choosing_components_on_some_rows_fits_as_well_as_on_all(device):

@@ -1,11 +1,11 @@
-"""What a trained model makes of levels that differ from those it was trained on."""
+"""What a trained model makes of many levels, and of levels that it was not trained on."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import clearsum
-from support import TASK_OPTIONS, train_to
+from support import TASK_OPTIONS, component_names, train_to, trained, trained_model
 
 USUAL = {"income": 0.5, "debt": -0.25, "months": 12, "region": "north", "owner": True}
 
@@ -28,3 +28,30 @@ def test_a_model_can_refuse_what_it_never_saw(tmp_path, frame):
         for data in ([USUAL | change], pd.DataFrame([USUAL | change])):
             with pytest.raises(clearsum.InputError, match="training never saw"):
                 model.explain(data)
+
+
+@pytest.mark.parametrize("levels", [100, 5000])
+def test_each_level_is_shrunk_by_its_evidence(device, levels):
+    random = np.random.default_rng(0)
+    counts = np.where(np.arange(levels) < 50, 100, 5)
+    effects, shop = random.normal(0, 0.5, levels), np.repeat(np.arange(levels), counts)
+    x = random.random(len(shop))
+    data = pd.DataFrame({"shop": np.char.add("s", shop.astype(str)), "x": x})
+    data["y"] = effects[shop] + 2 * x + random.normal(size=len(shop))
+    table = trained_model(data, device=device.type).table("shop").to_pandas().set_index("shop")
+    table = table.loc[[f"s{each}" for each in range(levels)]]
+
+    # The effects' variance is a quarter of the noise's, so n rows earn n / (n + 4) of their mean.
+    means = (data.y - 2 * x).groupby(shop).mean().to_numpy()
+    for count in (5, 100):
+        slope = np.polyfit(means[counts == count], table.contribution[counts == count], 1)[0]
+        assert slope == pytest.approx(count / (count + 4), abs=0.08)
+    centred = pd.Series(effects - np.average(effects, weights=counts), table.index)
+    assert 0.88 < centred.between(table.lower, table.upper).mean() <= 0.99
+
+
+def test_many_levels_of_noise_are_left_out():
+    random = np.random.default_rng(0)
+    x, shop = random.random(6000), random.integers(600, size=6000)
+    data = pd.DataFrame({"shop": shop, "x": x, "y": random.random(6000) < x})
+    assert component_names(trained(data, categorical="shop")) == ["x"]

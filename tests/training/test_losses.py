@@ -123,6 +123,8 @@ def test_a_loss_of_ones_own_is_what_gets_minimised(widening):
     fitted = AdditiveRegressor(loss=expectile, threads=1).fit(X, y)
     assert np.abs(fitted.predict(X) - 0.8616 * X.x).mean() < 0.2  # The normal's 0.9 expectile.
     assert fitted.model_.describe()["training"]["loss"] == "expectile"
+    # By squared error this model is worse than a constant, but that is not what it is judged by.
+    assert not fitted.model_.describe()["training"]["notes"]
 
 
 @pytest.mark.parametrize(

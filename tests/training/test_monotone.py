@@ -9,7 +9,16 @@ from clearsum import ClearsumError
 from clearsum.format.model_file import read_model_file
 from clearsum_training.engine.layout import Layout
 from clearsum_training.shapes.shapes import Shapes
-from support import component_names, fit_context, prepared, sample_of, train_to, trained
+from support import (
+    component_names,
+    fit_context,
+    prepared,
+    sample_of,
+    train_to,
+    trained,
+    trained_model,
+    uniform_frame,
+)
 
 GRADES = ["poor", "fair", "good", "top"]
 CONSTRAINTS = {
@@ -166,3 +175,19 @@ def test_an_opposed_constraint_is_flat_and_named(tmp_path):
 def test_refusals(options, message):
     with pytest.raises(ClearsumError, match=message):
         prepared(fighting(200), **options)
+
+
+@pytest.mark.parametrize("noise", [0.1, 0.5])
+def test_true_directions_cost_a_product_little_accuracy(device, noise):
+    random = np.random.default_rng(0)
+    data, fresh = (uniform_frame(random, 3000, "abcd") for _ in range(2))
+    data["y"] = 3 * data.a * data.b + random.normal(0, noise, 3000)
+    free, monotone = (
+        trained_model(data, increasing=each, device=device.type) for each in ([], ["a", "b"])
+    )
+    free_error, monotone_error = (
+        np.sqrt(np.mean((each.predict(fresh) - 3 * fresh.a * fresh.b) ** 2))
+        for each in (free, monotone)
+    )
+    assert monotone_error <= 1.25 * free_error < 0.2 * noise
+    assert set(component_names(monotone)) <= set(component_names(free))
