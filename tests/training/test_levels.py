@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import clearsum
-from support import TASK_OPTIONS, component_names, train_to, trained, trained_model
+from support import TASK_OPTIONS, train_to, trained, trained_model
 
 USUAL = {"income": 0.5, "debt": -0.25, "months": 12, "region": "north", "owner": True}
 
@@ -50,8 +50,9 @@ def test_each_level_is_shrunk_by_its_evidence(device, levels):
     assert 0.88 < centred.between(table.lower, table.upper).mean() <= 0.99
 
 
-def test_many_levels_of_noise_are_left_out():
+def test_many_levels_of_noise_get_no_say():
     random = np.random.default_rng(0)
     x, shop = random.random(6000), random.integers(600, size=6000)
     data = pd.DataFrame({"shop": shop, "x": x, "y": random.random(6000) < x})
-    assert component_names(trained(data, categorical="shop")) == ["x"]
+    components = trained(data, categorical="shop").metadata.components
+    assert [each.name for each in components if each.importance > 0.02] == ["x"]

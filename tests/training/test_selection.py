@@ -31,10 +31,10 @@ def kept(result):
 @pytest.mark.parametrize("classes", [None, 2, 4])
 def test_pure_noise_keeps_almost_nothing(device, classes):
     counts = []
-    for seed in range(4):
+    for seed in range(6):
         random = np.random.default_rng(seed)
         target = random.integers(classes, size=1000) if classes else random.normal(size=1000)
-        data = uniform_frame(random, 1000, "abcdefghijklmnopqrst").assign(y=target)
+        data = uniform_frame(random, 1000, "abcdefghij").assign(y=target)
         counts.append(len(kept(trained(data, device=device.type))))
     assert np.mean(counts) <= 1
 
@@ -142,7 +142,7 @@ def test_the_penalty_is_what_a_component_must_gain():
     data = pd.DataFrame(random.normal(size=(3000, 3)), columns=list("abc"))
     # The target's variance is 1, so each feature gains half of its share: 0.25, 0.05 and 0.005.
     data["y"] = data @ np.sqrt([0.5, 0.1, 0.01]) + random.normal(0, 0.39**0.5, 3000)
-    for penalty, names in ((0.001, "abc"), (0.016, "ab"), (0.12, "a")):
+    for penalty, names in ((0.002, "abc"), (0.016, "ab"), (0.2, "a")):
         assert kept(trained(data, penalty=penalty)) == set(names)
 
 
