@@ -7,13 +7,18 @@ import torch
 
 from clearsum import ClearsumError
 from clearsum.format.model_file import read_model_file
-from clearsum_training.detail.monotonicity import remove_rounding
-from clearsum_training.detail.refit import refit
 from clearsum_training.engine.layout import Layout
-from clearsum_training.engine.progress import Progress
-from clearsum_training.recipe import Effort
 from clearsum_training.shapes.shapes import Shapes
-from support import component_names, fit_context, prepared, sample_of, train_to, trained
+from support import (
+    component_names,
+    fit_context,
+    prepared,
+    sample_of,
+    train_to,
+    trained,
+    trained_model,
+    uniform_frame,
+)
 
 GRADES = ["poor", "fair", "good", "top"]
 CONSTRAINTS = {
@@ -102,7 +107,7 @@ def test_a_joint_lattice_learns_what_pairs_cannot(tmp_path):
 
 
 @pytest.mark.parametrize("joint", [[], [["up", "grade", "free"]]])
-def test_tables_are_monotone_by_construction_and_not_by_repair(device, joint):
+def test_the_gated_fits_lattices_are_monotone_by_construction(device, joint):
     data = prepared(fighting(800), **CONSTRAINTS, joint=joint)
     components = [(0,), (1,), (2,), (3,), (0, 1), (0, 2), (1, 3), (2, 3), *data.structure.joints]
     layout, context = Layout(data.features, components), fit_context(depth=3)
@@ -111,13 +116,10 @@ def test_tables_are_monotone_by_construction_and_not_by_repair(device, joint):
     torch.manual_seed(0)
     for parameter in shapes.parameters:
         parameter.value.data.normal_(std=3)
-    for tables in (
-        shapes.tables(),
-        refit(layout, sample, Effort(40, 40, 0), context, Progress()).tables,
-    ):
-        for component, table in zip(components, layout.split(tables.detach().cpu()), strict=True):
-            repaired = remove_rounding(table.numpy(), [data.features[each] for each in component])
-            np.testing.assert_allclose(repaired, table, atol=2e-5)
+    for component, table in zip(components, layout.split(shapes.tables().detach()), strict=True):
+        for axis, feature in enumerate(data.features[each] for each in component):
+            in_order = table.narrow(axis, 0, feature.axis(len(component)).ordered)
+            assert (feature.monotone * in_order.diff(dim=axis)).min() >= -2e-5
 
     kept = torch.arange(len(components), device=device) % 3 != 0
     before = [
@@ -173,3 +175,19 @@ def test_an_opposed_constraint_is_flat_and_named(tmp_path):
 def test_refusals(options, message):
     with pytest.raises(ClearsumError, match=message):
         prepared(fighting(200), **options)
+
+
+@pytest.mark.parametrize("noise", [0.1, 0.5])
+def test_true_directions_cost_a_product_little_accuracy(device, noise):
+    random = np.random.default_rng(0)
+    data, fresh = (uniform_frame(random, 3000, "abcd") for _ in range(2))
+    data["y"] = 3 * data.a * data.b + random.normal(0, noise, 3000)
+    free, monotone = (
+        trained_model(data, increasing=each, device=device.type) for each in ([], ["a", "b"])
+    )
+    free_error, monotone_error = (
+        np.sqrt(np.mean((each.predict(fresh) - 3 * fresh.a * fresh.b) ** 2))
+        for each in (free, monotone)
+    )
+    assert monotone_error <= 1.25 * free_error < 0.2 * noise
+    assert set(component_names(monotone)) <= set(component_names(free))
