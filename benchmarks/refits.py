@@ -38,14 +38,14 @@ class Account:
         return np.array(names)[(self.contributions @ np.array(shares)).argmax(axis=1)]
 
 
-def account_of_clearsum(train: pd.DataFrame, test: pd.DataFrame, seed: int, **options) -> Account:
+def account_of_clearsum(test: pd.DataFrame, train: pd.DataFrame, seed: int, **options) -> Account:
     with tempfile.TemporaryDirectory() as folder:
         model = train_clearsum(train, Path(folder), seed=seed, **options)
     components = [frozenset(each["features"]) for each in model.describe()["components"]]
     return Account(components, model.explain(test).contributions.reshape(len(test), -1))
 
 
-def account_of_ebm(train: pd.DataFrame, test: pd.DataFrame, seed: int) -> Account:
+def account_of_ebm(test: pd.DataFrame, train: pd.DataFrame, seed: int) -> Account:
     from interpret.glassbox import ExplainableBoostingClassifier
 
     model = ExplainableBoostingClassifier(n_jobs=1, random_state=seed)

@@ -12,6 +12,7 @@ from clearsum.errors import quote
 from clearsum.format.finishing import Declaration, Population, describe_components
 from clearsum.format.metadata import Detail, Evidence, PathPoint, TrainingSummary
 from clearsum.review.metrics import measure
+from clearsum_training.losses.scaled import LossFunction, evaluate
 from clearsum_training.pipeline import FitResult
 from clearsum_training.prepare.dataset import Dataset
 from clearsum_training.solver.blocks import Block, Term
@@ -25,10 +26,11 @@ TOO_GOOD = {"auc": 0.9999, "r2": 0.9999}
 
 
 def declare(
-    result: FitResult, dataset: Dataset, population: Population, loss_name: str | None
+    result: FitResult, dataset: Dataset, population: Population, function: LossFunction | None
 ) -> Declaration:
+    """`function` is the user's own loss, if they gave one."""
     options, target = dataset.options, dataset.target
-    held_out_rows, metrics, path = _held_out(result, dataset)
+    held_out_rows, metrics, path = _held_out(result, dataset, function)
     return Declaration(
         task=target.task,
         task_parameter=options.task_parameter,
@@ -50,7 +52,7 @@ def declare(
             held_out=metrics,
             path=path,
             notes=(*dataset.notes, *_warnings(result, metrics, path, population)),
-            loss=loss_name,
+            loss=function and getattr(function, "__name__", type(function).__name__),
             options=options.model_dump(mode="json"),
         ),
     )
@@ -80,7 +82,7 @@ def _evidence(result: FitResult) -> dict[Component, Evidence]:
 
 
 def _held_out(
-    result: FitResult, dataset: Dataset
+    result: FitResult, dataset: Dataset, function: LossFunction | None
 ) -> tuple[int, dict[str, float], tuple[PathPoint, ...]]:
     """Return the number of rows, their metrics, and their loss as components are added up."""
     examples, rows, formula = dataset.training, result.held_out_rows, result.trial
@@ -106,6 +108,9 @@ def _held_out(
         scores = scores + contribution(largest_first[size - 1]) if size else scores
         if size in sizes and (metrics := measured(scores)):
             loss = next(metrics[name] for name in LOSSES if name in metrics)
+            if function is not None:
+                losses = evaluate(function, scores, examples.target[rows])
+                loss = float(np.average(losses, weights=examples.weights[rows]))
             path.append(PathPoint(components=size, loss=loss))
     return len(rows), metrics, tuple(path)
 
@@ -123,7 +128,7 @@ def _warnings(
         )
     if not result.members:
         yield "no component has evidence, so the model is a constant"
-    elif path and path[-1].loss > path[0].loss * (1 - LEAST_GAIN):
+    elif path and path[-1].loss > path[0].loss - LEAST_GAIN * abs(path[0].loss):
         yield "the model predicts held-out rows hardly better than a constant does"
     if any(metrics.get(name, 0) >= limit for name, limit in TOO_GOOD.items()):
         components = describe_components(centre(result.draft, result.shares), population.sample())

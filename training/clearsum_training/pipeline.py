@@ -10,7 +10,7 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -21,13 +21,14 @@ from clearsum.core.formula import Component, Formula
 from clearsum_training.engine.layout import Layout
 from clearsum_training.engine.positions import locate_rows
 from clearsum_training.engine.progress import Progress
-from clearsum_training.engine.sample import deal_rows
+from clearsum_training.engine.sample import Sample, deal_rows
 from clearsum_training.losses.likelihoods import Loss
 from clearsum_training.selection.gated_fit import GatedFit
 from clearsum_training.selection.ranking import fill_budget, rank_components
 from clearsum_training.selection.screening import screen_pairs
 from clearsum_training.selection.search import Member, Search
 from clearsum_training.selection.start import Start
+from clearsum_training.selection.twins import later_twins
 from clearsum_training.shapes.axes import Axes
 from clearsum_training.solver.intervals import standard_errors
 from clearsum_training.solver.monotone import remove_falls
@@ -67,6 +68,14 @@ class FitResult:
     opposed: list[Feature]
 
 
+@dataclass(frozen=True)
+class _Gated:
+    """The candidates for evidence. A λ of the user's own settles the components instead."""
+
+    components: list[Component]
+    are_settled: bool = False
+
+
 def fit(
     given: FitInput, context: FitContext, device: torch.device, progress: Progress
 ) -> FitResult:
@@ -80,24 +89,34 @@ def fit(
     most_rows = recipe.engine.search_scores.on(device.type) // loss.outputs
     first_rows = sample.subset(np.flatnonzero(~held_out)[:most_rows])
     axes = Axes(features, shares, context.options.depth, recipe.axes)
-    search = Search(
-        PenalisedFit(features, first_rows, loss.outputs), axes, given.structure, context
-    )
+    plans, twins = recipe.evidence, later_twins(features, sample, given.structure, recipe.screening)
+    structure = replace(given.structure, unpaired=given.structure.unpaired | twins)
+    first_mains = [each for each in _main_effects(given) if each[0] not in twins]
 
-    mains = _main_effects(given)
-    search.run(mains, recipe.evidence.plan_for_mains, progress.stage(0, 0.15, "main effects"))
-    candidates = _close_gates(search, given, context, progress)
-    search.run(candidates, recipe.evidence.plan_for_pairs, progress.stage(0.4, 0.75, "weighing"))
-    search.finish(candidates)
+    def search_mains(rows: Sample, stage: Progress) -> Search:
+        search = Search(PenalisedFit(features, rows, loss.outputs), axes, structure, context)
+        search.run(first_mains, plans.plan_for_mains, stage)
+        return search
+
+    def search_pairs(search: Search, gated: _Gated, stage: Progress) -> None:
+        if gated.are_settled:
+            search.settle_on(gated.components)
+        search.run(gated.components, plans.plan_for_pairs, stage)
+        search.finish(gated.components)
+
+    search = search_mains(first_rows, progress.stage(0, 0.1, "main effects"))
+    gated = _close_gates(search, replace(given, structure=structure), context, progress)
+    search_pairs(search, gated, progress.stage(0.45, 0.7, "weighing"))
     trial = _as_formula(search, loss)
 
-    if len(first_rows) < len(sample):
-        stage = progress.stage(0.75, 1, "all rows")
+    if len(sample) > most_rows:
+        progress.stage(0.7, 1, "all rows").report(0)
         search.fit.use(sample, most_rows)
-        if len(sample) <= most_rows:
-            search.start_again()
-            search.run(candidates, recipe.evidence.plan_for_all_rows, stage)
-        search.finish(candidates if len(sample) <= most_rows else [])
+        search.finish([])
+    elif len(sample) > len(first_rows):
+        # From the start, or the choice of held-out rows, and so the seed, would leave a trace.
+        search = search_mains(sample, progress.stage(0.7, 0.8, "all rows"))
+        search_pairs(search, gated, progress.stage(0.8, 1, "all rows"))
     errors = standard_errors(search.fit, axes, recipe.evidence.widening)
     return FitResult(
         draft=_as_formula(search, loss),
@@ -121,8 +140,7 @@ def _main_effects(given: FitInput) -> list[Component]:
 
 def _close_gates(
     search: Search, given: FitInput, context: FitContext, progress: Progress
-) -> list[Component]:
-    """Return the candidates for evidence. A λ of the user's own settles the components instead."""
+) -> _Gated:
     fit, options, mains = search.fit, context.options, _main_effects(given)
     layout = Layout(given.features, [*mains, *given.structure.joints])
     found = {each.component: each.table() for each in search.members}
@@ -135,17 +153,22 @@ def _close_gates(
     )
     start = Start(layout, table_tensor, intercept, fit.scores, fit.noise)
 
-    progress.stage(0.15, 0.2, "screening pairs").report(0)
+    progress.stage(0.1, 0.15, "screening pairs").report(0)
     pairs, screened = screen_pairs(start, fit.sample, given.structure, context)
     if not pairs and options.penalty is None:
-        return mains
+        return _Gated(mains)
     gated = GatedFit(start, pairs, screened, given.structure.kept, fit.sample, context)
-    ranking = rank_components(gated, context, progress.stage(0.2, 0.4, "closing gates"))
+    ranking = rank_components(gated, context, progress.stage(0.15, 0.45, "closing gates"))
     if options.penalty is None:
-        return [*mains, *(each for each in ranking.open_gates if len(each) == 2)]
+        return _Gated([*mains, *(each for each in ranking.open_gates if len(each) == 2)])
     size = min(ranking.size, options.max_components or ranking.size)
-    search.settle_on(fill_budget(ranking.ranked, size, options.hierarchy))
-    return []
+    ranked = ranking.ranked
+    if size < ranking.size:  # Gates that all stay open say little about which matter most.
+        search.run(ranking.open_gates, context.recipe.evidence.plan_for_mains, Progress())
+        evidence = {each.component: each.z for each in search.members}
+        evidence |= dict.fromkeys(given.structure.kept, np.inf)
+        ranked = sorted(ranked, key=lambda each: -evidence.get(each, 0))
+    return _Gated(fill_budget(ranked, size, options.hierarchy), are_settled=True)
 
 
 def _as_formula(search: Search, loss: Loss) -> Formula:

@@ -103,6 +103,8 @@ class ScreeningRecipe:
     many_features: int = 100
     # A slot outside the order gets a test function of its own if it has this share of the rows.
     least_slot_share: float = 0.02
+    # A feature whose ranks correlate this well with an earlier one's is its twin.
+    twin_correlation: float = 0.995
     # A pair worth keeping shows in this many rows. The second bound holds memory to 128 MB.
     most_rows: int = 100_000
     most_function_values: int = 2**25
@@ -156,6 +158,10 @@ class AxisRecipe:
     # at 2 makes the penalty a cubic smoothing spline's.
     waves: int = 12
     wave_decay: float = 2.0
+    # A variance that was estimated, and then passed a bar, is likely too large. A main effect uses
+    # these shares of its bends' and its levels'.
+    trust_in_bends: float = 0.4
+    trust_in_levels: float = 0.6
     # A pair has few waves along each axis, so they fall more slowly.
     pair_waves: int = 5
     pair_wave_decay: float = 1.5
@@ -178,15 +184,14 @@ class EvidenceRecipe:
     # "g" grain, which comes late so that it does not stand in for a step.
     plan_for_mains: str = "ass"
     plan_for_pairs: str = "assgsg"
-    plan_for_all_rows: str = "Ass"
     # How many false main effects and pairs noise may let in, on average. Each so many components
     # that are found add as much again.
-    false_mains: float = 0.6
+    false_mains: float = 0.45
     false_pairs: float = 0.3
     mains_per_allowance: int = 6
     pairs_per_allowance: int = 4
     # However few the candidates, less than this is no evidence.
-    lowest_bar: float = 1.3
+    lowest_bar: float = 1.5
     lowest_pair_bar: float = 2.0
     # With many rows a trifle has evidence. A pair must also gain this share of what the model
     # explains, or of what it leaves, whichever is less.

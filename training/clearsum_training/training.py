@@ -46,9 +46,8 @@ def train(
         result = fit(given, context, device, progress)
     if LINKS[dataset.target.task] == "log" and function is None:
         result = replace(result, draft=_balanced(result.draft, examples))
-    loss_name = None if function is None else getattr(function, "__name__", type(function).__name__)
     population = Population(result.shares, examples.values, examples.weights, examples.offsets)
-    return finish(result.draft, population, declare(result, dataset, population, loss_name))
+    return finish(result.draft, population, declare(result, dataset, population, function))
 
 
 def _loss_for(dataset: Dataset, function: LossFunction | None) -> Loss:

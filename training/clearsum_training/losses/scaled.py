@@ -95,6 +95,12 @@ def pinball(quantile: float) -> LossFunction:
     return loss
 
 
+def evaluate(function: LossFunction, scores: Floats, target: Floats) -> Floats:
+    """Return each row's loss, for a finished model's [rows, outputs]."""
+    targets = torch.tensor(target, dtype=torch.long if scores.shape[1] > 1 else torch.float64)
+    return function(torch.tensor(scores).squeeze(1), targets).detach().numpy()
+
+
 class FunctionLoss(_ScaledLoss):
     """`function` sees float64 scores, [rows] or [rows, classes], and targets in their own units.
 

@@ -40,11 +40,12 @@ class Bars:
         allowed = recipe.false_mains * max(1, mains / recipe.mains_per_allowance)
         self._of_main = bar(allowed, features - mains, recipe.lowest_bar)
         # Pairs of features that matter alone are likelier, and fewer, so they get most of the room.
+        # Any other pair brings false main effects with it.
         allowed = recipe.false_pairs * (1 + pairs / recipe.pairs_per_allowance)
         lowest = max(recipe.lowest_pair_bar, z_of(recipe.least_worth * at_stake))
         self._of_pair = [
-            bar(recipe.false_pairs / 4, features * features / 2, lowest),
-            bar(recipe.false_pairs / 4, max(mains, 1) * features, lowest),
+            bar(recipe.false_pairs / 12, features * features / 2, lowest),
+            bar(recipe.false_pairs / 8, max(mains, 1) * features, lowest),
             bar(allowed, mains * (mains - 1) / 2 - pairs, lowest),
         ]
 

@@ -35,6 +35,7 @@ class Weighing:
         self, fit: PenalisedFit, set_gate: Callable[[Block], None], recipe: EvidenceRecipe
     ) -> None:
         self._fit, self._set_gate, self._recipe = fit, set_gate, recipe
+        fit.measure_noise_ratios()
         self._covariance, self._variances = fit.covariance.clone(), fit.variances
         self._mean = fit.tensor(fit.coefficients + fit.newton_step()[1])
         self._kept = {block: np.ones(len(block.terms), bool) for block in fit.blocks}

@@ -1,4 +1,4 @@
-"""Raise λ while the gated fit trains, and rank the components by how long their gates last."""
+"""Raise λ while the gated fit trains, and see which gates stay open, and for how long."""
 
 from dataclasses import dataclass
 

@@ -34,7 +34,6 @@ class Search:
         self.fit, self._axes, self._smooth = fit, axes, structure.smooth
         self._options, self._recipe = context.options, context.recipe
         self.required, self.barred = set(structure.kept), set[Component]()
-        self._excluded: set[Component] = set()
         self._failed: set[Component] = set()
         self._last_z: dict[Component, float] = {}
         self._bars = Bars([], len(fit.features), 0, self._recipe.evidence)
@@ -62,13 +61,8 @@ class Search:
     def settle_on(self, components: Iterable[Component]) -> None:
         """Require exactly these components."""
         self.required = set(components)
-        self._excluded = self._present() - self.required
-        self.barred |= self._excluded
+        self.barred |= self._present() - self.required
         self.run([], "A", Progress())
-
-    def start_again(self) -> None:
-        """Give what the budget or a direction shut out another chance, as on other rows."""
-        self.barred = set(self._excluded)
 
     def settle(self) -> None:
         fit, recipe = self.fit, self._recipe.evidence

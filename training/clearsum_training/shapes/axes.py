@@ -114,7 +114,10 @@ class Axes:
             ends = np.interp([self._recipe.tail, 1 - self._recipe.tail], below, knots)
             by_rows, by_unit = _stretched(below), _stretched(np.clip(knots, *ends))
             blend = _stretched(np.dot(self._recipe.distance_blend, [by_knots, by_rows, by_unit]))
-        return blend[np.searchsorted(knots, feature.axis(order).knots)]
+        # Straight between the pairs' knots, as a pair is. Chance gaps between the finer knots then
+        # do not roughen a curve, and a main effect can make up exactly for where a pair falls.
+        at_pair_knots = blend[np.searchsorted(knots, feature.pair_knots)]
+        return np.interp(feature.axis(order).knots, feature.pair_knots, at_pair_knots)
 
 
 def first_routing(depth: int, sharpness: float) -> Tensor:

@@ -29,7 +29,9 @@ class SoftTrees:
     def __init__(
         self, layout: Layout, outputs: int, context: FitContext, device: torch.device
     ) -> None:
-        nodes, bags, recipe = 2**context.options.depth - 1, context.options.bags, context.recipe
+        # A pair's tree must be able to split on both of its features.
+        nodes = 2 ** max(context.options.depth, 2) - 1
+        bags, recipe = context.options.bags, context.recipe
 
         @cache
         def axis_inputs(feature: int, order: int) -> tuple[Ints, Floats]:

@@ -23,7 +23,8 @@ FIRST_VARIANCE = 0.03
 class Term:
     """Functions, as [cells, count], whose coefficients share one prior variance.
 
-    Detail has a `price`: the log evidence that it must add to stay. `at` holds its slots.
+    The fit uses the share `trust` of that variance. Detail has a `price`: the log evidence that it
+    must add to stay. `at` holds its slots.
     """
 
     kind: SmoothKind | DetailKind
@@ -31,6 +32,7 @@ class Term:
     variance: float = FIRST_VARIANCE
     price: float = 0.0
     at: tuple[int, ...] = ()
+    trust: float = 1.0
 
 
 class Block:
@@ -72,7 +74,8 @@ class Block:
     @property
     def gated_variances(self) -> Floats:
         """Lowered so that the fitted table shrinks about in proportion to the gate."""
-        return self.variances * (self.gate / (1 + (1 - self.gate) * self.z**2)) + 1e-16
+        trust = np.array([term.trust for term in self.terms])[self.owners]
+        return trust * self.variances * (self.gate / (1 + (1 - self.gate) * self.z**2)) + 1e-16
 
     def table(self) -> Floats:
         return self.functions @ self.coefficients.T
@@ -101,7 +104,11 @@ def smooth_block(component: Component, axes: Axes, outputs: int, recipe: AxisRec
     shares = [axis.shares for axis in own]
     if len(component) == 1:
         (axis,) = own
-        terms = [Term("trend", axis.trend), Term("bends", axis.bends), Term("levels", axis.levels)]
+        terms = [
+            Term("trend", axis.trend),
+            Term("bends", axis.bends, trust=recipe.trust_in_bends),
+            Term("levels", axis.levels, trust=recipe.trust_in_levels),
+        ]
         return Block(component, terms, outputs)
     factors = [axes.factors(feature, len(component)) for feature in component]
     if len(component) == 2:

@@ -169,6 +169,12 @@ class PenalisedFit:
     def cell_sums(self) -> list[CellSums]:
         return self.design.cell_sums(self.descent, self.curvature)
 
+    def measure_noise_ratios(self) -> None:
+        """Only of blocks that have been fitted, since a new one's own effect would count as noise."""
+        for block, sums in zip(self.blocks, self.cell_sums(), strict=True):
+            if block.coefficients.any():
+                block.noise_ratio = sums.noise_ratio(block.functions**2 @ block.variances)
+
     def loss(self, scores: Tensor) -> float:
         """Return the objective's first term."""
         losses = self.sample.loss.value(scores[..., None], self.sample.target)[:, 0]
