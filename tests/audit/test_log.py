@@ -170,7 +170,7 @@ def test_replay_is_exact_on_the_same_runtime(
             payload,
             "numbers_of",
             lambda result: (
-                honest(result) * np.where(np.arange(honest(result).size) == 6, 1 + error, 1)
+                honest(result) * np.where(np.arange(honest(result).size) >= 6, 1 + error, 1)
             ),
         )
         patch.setattr(

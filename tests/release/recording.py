@@ -27,6 +27,7 @@ def cases(name):
 
 def differences(old, new, where=""):
     """List what `new` has lost or changed. It may have more keys, as a later release may."""
+    old, new = _without_rounding(old), _without_rounding(new)
     if isinstance(old, dict) and isinstance(new, dict):
         found = [f"{where}/{key} is gone" for key in old if key not in new]
         pairs = [(key, old[key], new[key]) for key in old if key in new]
@@ -37,6 +38,15 @@ def differences(old, new, where=""):
     for key, old_part, new_part in pairs:
         found += differences(old_part, new_part, f"{where}/{key}")
     return found
+
+
+def _without_rounding(value):
+    """An impact of 0 is rounded up by some processors, which makes it a reason there."""
+    if not isinstance(value, list):
+        return value
+    return [
+        each for each in value if not (isinstance(each, dict) and each.get("impact", 1) < 1e-12)
+    ]
 
 
 def _is_same(old, new, where):
