@@ -222,6 +222,11 @@ def finished(formula, described_like=None, values=None, **changes):
     return finish(formula, population, Declaration(**declared))
 
 
+def import_path_with(folder):
+    """Return a PYTHONPATH that adds `folder`, so that a child still imports the code under test."""
+    return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as free:
         return free.getsockname()[1]

@@ -11,7 +11,7 @@ import psutil
 import clearsum
 from clearsum_service.deciding.predictor import Predictor
 from clearsum_service.monitoring.monitor import Monitor
-from support import as_records, is_ready, metric, refusal, server, wait_until
+from support import as_records, import_path_with, is_ready, metric, refusal, server, wait_until
 
 # Every Python process of the server loads this. It notes each use of a socket, and stops any
 # that is not on loopback.
@@ -112,7 +112,7 @@ def test_a_body_that_stalls_is_given_up(model_folder):
 
 def test_the_server_talks_to_no_other_host(model_folder, tmp_path, records):
     (tmp_path / "sitecustomize.py").write_text(WATCH_SOCKETS)
-    variables = {"PYTHONPATH": tmp_path, "SOCKET_LOG": tmp_path / "sockets"}
+    variables = {"PYTHONPATH": import_path_with(tmp_path), "SOCKET_LOG": tmp_path / "sockets"}
     with server(model_folder / "binary.onnx", **variables) as client:
         assert client.post("/predict", json={"records": records}).is_success
         assert all(client.get(path).is_success for path in ("/", "/docs", "/metrics"))

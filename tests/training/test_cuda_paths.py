@@ -18,7 +18,7 @@ from clearsum_training.engine import devices as hardware
 from clearsum_training.engine.capture import CapturedStep
 from clearsum_training.kernels import bridge
 from clearsum_training.recipe import RECIPE, ByDevice
-from support import TASK_OPTIONS, trained
+from support import TASK_OPTIONS, import_path_with, trained
 
 aten = torch.ops.aten
 # These wait for the device, or copy to it from the host.
@@ -106,7 +106,11 @@ def test_steps_can_be_captured_and_replayed(frame, monkeypatch, options):
 def run_script(function, **environment):
     pytest.importorskip("triton")
     script = Path(__file__).with_name("triton_checks.py")
-    environment = {**os.environ, **environment, "PYTHONPATH": str(script.parent.parent)}
+    environment = {
+        **os.environ,
+        **environment,
+        "PYTHONPATH": import_path_with(script.parent.parent),
+    }
     done = subprocess.run(
         [sys.executable, script, function], env=environment, capture_output=True, text=True
     )
