@@ -102,7 +102,8 @@ def test_repeated_rows_of_a_group_are_not_new_evidence():
 
 
 def test_the_bar_rises_with_the_candidates_and_is_lowest_for_pairs_of_real_features():
-    few, many = (Bars([((0,), 9), ((1,), 9)], count, RECIPE.evidence) for count in (10, 1000))
+    found = [((0,), 9), ((1,), 9)]
+    few, many = (Bars(found, count, at_stake=0, recipe=RECIPE.evidence) for count in (10, 1000))
     assert few((2,)) < many((2,)) and few((2, 3)) < many((2, 3))
     assert many((0, 1)) < many((0, 2)) < many((2, 3))
 
