@@ -94,7 +94,7 @@ class ScreeningRecipe:
 
     # The default number of candidates. A gated step costs in proportion to it.
     pairs_per_feature: int = 3
-    fewest_pairs: int = 48
+    fewest_pairs: int = 120
     most_pairs: int = 200
     # Test functions for each feature. The work grows with the square of all of them together, so
     # past `many_features` there are fewer.
@@ -132,7 +132,7 @@ class GateRecipe:
     # Where λ starts, and where it ends: by then it has closed the gates that fit only noise, and
     # few that could have evidence.
     first_penalty: float = 0.2
-    last_penalty: float = 2.0
+    last_penalty: float = 1.0
     # λ's factor in a step: slow enough for gates to close in the order of their worth.
     penalty_growth: float = 1.06
     # Steps at a λ that the user gave, for the gates to come to rest.
