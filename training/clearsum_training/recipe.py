@@ -201,8 +201,8 @@ class EvidenceRecipe:
     gate_width: float = 0.7
     # A candidate's z is an estimate, so one this far under its bar gets a trial too.
     benefit_of_doubt: float = 0.2
-    # Under this z, a candidate is tried again only in a round that offers all.
-    hopeless: float = 1.2
+    # A candidate this far under its bar is tried again only in a round that offers all.
+    hopeless: float = 1.0
     # Main effects and pairs let in at once. Many of them stand in for each other, and leave again.
     admitted: tuple[int, int] = (100, 25)
     # In the whole fit of one output. Its matrices then take 40 MB each.

@@ -45,12 +45,14 @@ class Search:
 
     def run(self, candidates: list[Component], plan: str, progress: Progress) -> None:
         """`plan` has a letter for each round; `EvidenceRecipe` explains them."""
+        added = 0
         for done, letter in enumerate(plan):
             progress.report(done / len(plan))
             settled = list(self.fit.blocks)
             # Detail is proposed first, while the fit's sums still match its blocks.
             proposals = self._sharp_detail() if letter == "s" else self._grain(letter == "g")
-            added = self._admit(candidates, all_of_them=letter in "aA")
+            is_new = letter in "aA"
+            added = self._admit(candidates, all_of_them=is_new) if is_new or added else 0
             for block, term in proposals:
                 if block in settled and term.functions.shape[1] <= self._room():
                     block.add(term)
@@ -168,13 +170,14 @@ class Search:
                 self._add(component)
         if all_of_them:
             self._failed.clear()
+        self._set_bars()
         blocks = [
             self._new_block(component)
             for component in sorted(absent - self._present() - self._failed)
-            if all_of_them or self._last_z.get(component, np.inf) > recipe.hopeless
+            if all_of_them
+            or self._last_z.get(component, np.inf) > self._bars(component) - recipe.hopeless
         ]
         weigh_candidates(fit, blocks, recipe)
-        self._set_bars()
         self._last_z |= {block.component: block.z for block in blocks}
         blocks.sort(key=lambda block: self._bars(block.component) - block.z)
         added = {1: 0, 2: 0}
