@@ -190,6 +190,8 @@ class EvidenceRecipe:
     false_pairs: float = 0.3
     mains_per_allowance: int = 6
     pairs_per_allowance: int = 4
+    # Where found features outnumber the rest by more than this, the allowance grows in proportion.
+    usual_odds: float = 0.3
     # However few the candidates, less than this is no evidence.
     lowest_bar: float = 1.5
     lowest_pair_bar: float = 2.0

@@ -38,6 +38,7 @@ class Bars:
             return max(lowest, float(norm.isf(min(false_alarms / max(candidates, 1) / TAILS, 0.5))))
 
         allowed = recipe.false_mains * max(1, mains / recipe.mains_per_allowance)
+        allowed *= max(1, mains / max(features - mains, 1) / recipe.usual_odds)
         self._of_main = bar(allowed, features - mains, recipe.lowest_bar)
         # Pairs of features that matter alone are likelier, and fewer, so they get most of the room.
         # Any other pair brings false main effects with it.

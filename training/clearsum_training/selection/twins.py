@@ -27,5 +27,6 @@ def later_twins(
     return frozenset(
         later
         for earlier, later in are_twins.nonzero().tolist()
-        if earlier not in restricted and (features[later].monotone or not features[earlier].monotone)
+        if earlier not in restricted
+        and (features[later].monotone or not features[earlier].monotone)
     )

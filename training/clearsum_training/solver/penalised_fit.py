@@ -170,7 +170,7 @@ class PenalisedFit:
         return self.design.cell_sums(self.descent, self.curvature)
 
     def measure_noise_ratios(self) -> None:
-        """Only of blocks that have been fitted, since a new one's own effect would count as noise."""
+        """Only of fitted blocks, since a new one's own effect would count as noise."""
         for block, sums in zip(self.blocks, self.cell_sums(), strict=True):
             if block.coefficients.any():
                 block.noise_ratio = sums.noise_ratio(block.functions**2 @ block.variances)
