@@ -231,9 +231,7 @@ class DetailRecipe:
     """Steps, kinks, spikes, corners and grain."""
 
     # How many false steps, kinks and spikes noise may let in, on average, and as many corners.
-    # Each so many that are found add as much again.
     false_details: float = 0.05
-    details_per_allowance: int = 2
     # n overlapping shapes count as n to this power of separate tests.
     overlap: float = 0.85
     # Kinks are tried at about this many knots: a few knots to either side is the same kink.

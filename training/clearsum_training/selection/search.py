@@ -251,17 +251,17 @@ class Search:
         return [(block, sums) for block, sums in pairs if self._smooth.isdisjoint(block.component)]
 
     def _sharp_detail(self) -> list[tuple[Block, Term]]:
-        """Blocks of one order share an allowance of false detail, which grows with the true."""
-        recipe, blocks = self._recipe.detail, self.fit.blocks
-        found = sum(block.count(*SHARP_KINDS) for block in blocks)
-        allowed = recipe.false_details * (1 + found / recipe.details_per_allowance)
-        orders = [len(block.component) for block in blocks]
+        """Blocks of one order share an allowance of false detail. True detail raises a share."""
+        recipe, orders = self._recipe.detail, [len(each.component) for each in self.fit.blocks]
+
+        def allowance(block: Block) -> float:
+            share = (1 + block.count(*SHARP_KINDS)) / orders.count(len(block.component))
+            return recipe.false_details * share
+
         return [
             (block, term)
             for block, sums in self._detailed_blocks()
-            for term in propose_sharp_detail(
-                block, sums, self._axes, allowed / orders.count(len(block.component)), recipe
-            )
+            for term in propose_sharp_detail(block, sums, self._axes, allowance(block), recipe)
         ]
 
     def _grain(self, is_wanted: bool) -> list[tuple[Block, Term]]:
