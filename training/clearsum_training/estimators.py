@@ -177,7 +177,7 @@ class _Additive(BaseEstimator):
 class AdditiveClassifier(ClassifierMixin, _Additive):
     """A classifier whose score is a sparse sum of main effects and pairs.
 
-    The fit chooses which features and pairs to keep. `explain` gives each prediction's exact
+    The fit keeps the features and pairs that have evidence. `explain` gives each prediction's exact
     breakdown, and `export` writes the ONNX file that the predictions come from.
 
     `X` may be a pandas or Polars frame or a NumPy array, with text and missing values; it needs no
@@ -187,8 +187,8 @@ class AdditiveClassifier(ClassifierMixin, _Additive):
     Parameters
     ----------
     max_components : int, optional
-        The most main effects, pairs and joint lattices that the model may have. The fit may choose
-        fewer. By default, the fit alone chooses.
+        The most main effects, pairs and joint lattices that the model may have. Those with the
+        least evidence are dropped. By default, all that have evidence are kept.
     monotone : dict or list, optional
         1, -1 or 0 by column, or a list with one for each. With 1, the probability of `classes_[1]`
         never falls as the feature rises, and with -1 it never rises. Only for two classes.
@@ -260,10 +260,10 @@ class AdditiveClassifier(ClassifierMixin, _Additive):
             The labels, of two or more classes.
         sample_weight : array [rows], optional
             Relative weights. Rows of weight 0 are dropped. A weight of 2 is not the same as two
-            copies of a row, since the copies could fall into different bags.
+            copies of a row, since two copies count as more evidence than one row.
         validation : (X, y) or (X, y, weights), optional
             Rows on which to measure the held-out metric. They affect no choice. By default, one
-            row in eight of `X` is held out.
+            row in eight of `X` is held out from a first fit, and the model is then fitted on all.
 
         Raises
         ------
@@ -312,7 +312,7 @@ class AdditiveClassifier(ClassifierMixin, _Additive):
 class AdditiveRegressor(RegressorMixin, _Additive):
     """A regressor whose score is a sparse sum of main effects and pairs.
 
-    The fit chooses which features and pairs to keep. `explain` gives each prediction's exact
+    The fit keeps the features and pairs that have evidence. `explain` gives each prediction's exact
     breakdown, and `export` writes the ONNX file that the predictions come from.
 
     `X` may be a pandas or Polars frame or a NumPy array, with text and missing values; it needs no
@@ -335,8 +335,8 @@ class AdditiveRegressor(RegressorMixin, _Additive):
     quantile : float, optional
         For "quantile", the one to predict: between 0 and 1, and 0.5 by default.
     max_components : int, optional
-        The most main effects, pairs and joint lattices that the model may have. The fit may choose
-        fewer. By default, the fit alone chooses.
+        The most main effects, pairs and joint lattices that the model may have. Those with the
+        least evidence are dropped. By default, all that have evidence are kept.
     monotone : dict or list, optional
         1, -1 or 0 by column, or a list with one for each. With 1, the prediction never falls as the
         feature rises, and with -1 it never rises.
@@ -440,10 +440,10 @@ class AdditiveRegressor(RegressorMixin, _Additive):
             The target. With an exposure, it is the count or the amount, and not the rate.
         sample_weight : array [rows], optional
             Relative weights. Rows of weight 0 are dropped. A weight of 2 is not the same as two
-            copies of a row, since the copies could fall into different bags.
+            copies of a row, since two copies count as more evidence than one row.
         validation : (X, y) or (X, y, weights), optional
             Rows on which to measure the held-out metric. They affect no choice. By default, one
-            row in eight of `X` is held out.
+            row in eight of `X` is held out from a first fit, and the model is then fitted on all.
 
         Raises
         ------

@@ -80,9 +80,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="give this feature no detail; may be repeated",
     )
     model.add_argument(
-        "--max-components", type=positive_integer, metavar="K", help="default: the fit chooses"
+        "--max-components",
+        type=positive_integer,
+        metavar="K",
+        help="keep at most this many (default: all that have evidence)",
     )
-    model.add_argument("--penalty", type=float, metavar="LAMBDA", help="set the size by λ instead")
+    model.add_argument(
+        "--penalty",
+        type=float,
+        metavar="LAMBDA",
+        help="choose components by this price on each, in place of evidence",
+    )
 
     running = parser.add_argument_group("the run")
     running.add_argument("--device", **one_of("auto", "cpu", "cuda"), help="default: auto")
