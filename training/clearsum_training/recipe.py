@@ -159,9 +159,10 @@ class AxisRecipe:
     waves: int = 12
     wave_decay: float = 2.0
     # A variance that was estimated, and then passed a bar, is likely too large. A main effect uses
-    # these shares of its bends' and its levels'.
+    # these shares of its bends' and its levels', and a pair this share of all its smooth part's.
     trust_in_bends: float = 0.4
     trust_in_levels: float = 0.6
+    trust_in_pairs: float = 0.5
     # A pair has few waves along each axis, so they fall more slowly.
     pair_waves: int = 5
     pair_wave_decay: float = 1.5
@@ -234,6 +235,8 @@ class DetailRecipe:
     false_details: float = 0.05
     # n overlapping shapes count as n to this power of separate tests.
     overlap: float = 0.85
+    # Detail on fewer rows than this would describe outliers.
+    fewest_rows: float = 4.5
     # Kinks are tried at about this many knots: a few knots to either side is the same kink.
     kink_places: int = 32
     # Proposals for one component in a round. Later ones rest on too many guesses.

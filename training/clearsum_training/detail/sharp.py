@@ -7,6 +7,7 @@ proposal is only on trial: `selection/evidence.py` decides whether it stays.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from math import prod
 
 import numpy as np
@@ -51,6 +52,12 @@ class _Products:
             totals = second @ totals.reshape(len(first), second.shape[1], -1)
         return totals.reshape(self.count, -1)
 
+    def rows_moved(self, rows: Floats) -> Floats:
+        """Return about how many rows each product sets apart from the rest, given each cell's."""
+        heights = reduce(np.kron, [each.functions.max(axis=1) for each in self._along])
+        squares = self.totals(rows, power=2) - self.totals(rows) ** 2 / rows.sum()
+        return np.asarray(squares[:, 0] / np.maximum(heights, 1e-9) ** 2)
+
     def term(self, place: int) -> Term:
         chosen = list(zip(self._along, np.unravel_index(place, self._counts), strict=True))
         function = np.ones(1)
@@ -75,6 +82,7 @@ def propose_sharp_detail(
     curvature, scatter = sums.curvature.mean(0)[:, None], sums.scatter.mean(0)[:, None]
     information, scatters = products.totals(np.hstack([curvature, scatter]), power=2).T
     noise_ratios = np.maximum((scatters + 1e-9) / (information + 1e-9), 1)
+    has_rows = products.rows_moved(sums.rows.T) >= recipe.fewest_rows
 
     functions = np.column_stack([block.functions, _main_effects(block, axes)])
     pulls = sums.descent.T + curvature * block.table()
@@ -95,7 +103,7 @@ def propose_sharp_detail(
         pull = products.totals(pulls) - shared @ (whitening @ functions.T @ pulls)
         left = information * (1 + 1e-4) + LEAST_INFORMATION - np.square(shared).sum(1)
         for _ in range(most):
-            squares = np.maximum(np.square(pull).mean(1) / left / noise_ratios, 1)
+            squares = np.maximum(np.square(pull).mean(1) / left / noise_ratios * has_rows, 1)
             best = int(squares.argmax())
             if max(outputs - 1, 1) * gain_of(squares[best] ** 0.5) < price:
                 break

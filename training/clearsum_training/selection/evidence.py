@@ -35,9 +35,9 @@ class Weighing:
         self, fit: PenalisedFit, set_gate: Callable[[Block], None], recipe: EvidenceRecipe
     ) -> None:
         self._fit, self._set_gate, self._recipe = fit, set_gate, recipe
-        fit.measure_noise_ratios()
         self._covariance, self._variances = fit.covariance.clone(), fit.variances
         self._mean = fit.tensor(fit.coefficients + fit.newton_step()[1])
+        fit.measure_noise_ratios()  # This moves the variances, so it comes after they are read.
         self._kept = {block: np.ones(len(block.terms), bool) for block in fit.blocks}
         self._spans = dict(zip(fit.blocks, fit.spans, strict=True))
         self._corrections = {

@@ -73,8 +73,9 @@ class Block:
 
     @property
     def gated_variances(self) -> Floats:
-        """Lowered so that the fitted table shrinks about in proportion to the gate."""
-        trust = np.array([term.trust for term in self.terms])[self.owners]
+        """Lowered so that the table shrinks about in proportion to `presence`, and is held back
+        where its rows are noisier than the loss expects."""
+        trust = np.array([term.trust for term in self.terms])[self.owners] / self.noise_ratio
         return trust * self.variances * (self.gate / (1 + (1 - self.gate) * self.z**2)) + 1e-16
 
     def table(self) -> Floats:
@@ -119,7 +120,11 @@ def smooth_block(component: Component, axes: Axes, outputs: int, recipe: AxisRec
         products, chosen = largest_products(factors, shares, recipe.joint_functions)
         products, chosen = (each[:, chosen.any(axis=0)] for each in (products, chosen))
         is_trend = (chosen <= 1).all(axis=0)
-    terms = [Term("trend", products[:, is_trend]), Term("bends", products[:, ~is_trend])]
+    trust = recipe.trust_in_pairs if len(component) == 2 else 1.0
+    terms = [
+        Term("trend", products[:, is_trend], trust=trust),
+        Term("bends", products[:, ~is_trend], trust=trust),
+    ]
     return Block(component, terms, outputs)
 
 

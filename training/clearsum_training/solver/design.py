@@ -30,11 +30,12 @@ PANEL = 256
 @dataclass(frozen=True)
 class CellSums:
     """Sums over the rows that read each cell of one table, each [outputs, cells]. `descent` is
-    minus the loss's gradient, and `scatter` is its square, row by row."""
+    minus the loss's gradient, and `scatter` is its square, row by row. `rows` is [1, cells]."""
 
     descent: Floats
     curvature: Floats
     scatter: Floats
+    rows: Floats
 
     def noise_ratio(self, weights: Floats) -> float:
         """Return how far the scatter in the weighted cells exceeds what the loss expects."""
@@ -71,8 +72,9 @@ class Design:
         return np.split(sums, self._layout.starts[1:])
 
     def cell_sums(self, descent: Tensor, curvature: Tensor) -> list[CellSums]:
-        sums = self.by_cell(torch.cat([descent, curvature, descent.square()], dim=1))
-        return [CellSums(*np.split(each.T, 3)) for each in sums]
+        summed = descent, curvature, descent.square(), torch.ones_like(descent[:, :1])
+        sums, ends = self.by_cell(torch.cat(summed, dim=1)), descent.shape[1] * np.arange(1, 4)
+        return [CellSums(*np.split(each.T, ends)) for each in sums]
 
     def chunks(self, blocks: Sequence[Block], rows: int, length: int) -> Iterator[Tensor]:
         """Yield the first `rows` of X, `length` at a time, after a column of ones."""
