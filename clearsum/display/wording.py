@@ -15,9 +15,9 @@ TITLES = {
 }
 
 HELD_OUT_ROWS = {
-    "random": "{held_out_rows:,} of {rows:,} rows, which selection never saw",
-    "group": "{held_out_rows:,} of {rows:,} rows, in whole groups that selection never saw",
-    "time": "the latest {held_out_rows:,} of {rows:,} rows, which selection never saw",
+    "random": "{held_out_rows:,} of {rows:,} rows, by a fit that never saw them",
+    "group": "{held_out_rows:,} of {rows:,} rows, in whole groups, by a fit that never saw them",
+    "time": "the latest {held_out_rows:,} of {rows:,} rows, by a fit that never saw them",
     "file": "the {held_out_rows:,} rows of the validation data",
 }
 

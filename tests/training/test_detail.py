@@ -57,6 +57,15 @@ def test_a_step_is_found_in_classes_and_along_a_monotone_feature():
         assert ("age", "step", 40) in detail_of(trained_model(data, **options))
 
 
+@pytest.mark.parametrize("at_end", [np.argmin, np.argmax])
+def test_one_outlier_gets_no_detail(at_end):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"x": random.lognormal(size=1000)})
+    data["y"] = np.log(data.x) + random.normal(0, 0.3, 1000)
+    data.loc[at_end(data.x), "y"] += 8
+    assert not {each for each in detail_of(trained_model(data)) if each[1] != "grain"}
+
+
 def test_a_corner_of_a_pair_is_found_and_named():
     assert ("a & b", "corner", 12, 6) in detail_of(trained_model(cornered()))
 

@@ -1,5 +1,7 @@
 """Components stay on evidence, and the options that steer the choice keep their meaning."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,6 +46,15 @@ def test_a_model_without_evidence_is_a_constant_and_says_so():
     model = trained_model(data, task="regression")
     assert not kept(model) and "the model is a constant" in model.metadata.training.notes[-1]
     np.testing.assert_allclose(model.predict(data), 2, atol=1e-5)
+
+
+def test_components_that_find_no_room_draw_a_warning():
+    def notes(most_functions):
+        recipe = replace(RECIPE, evidence=replace(RECIPE.evidence, most_functions=most_functions))
+        return " ".join(trained(planted(), recipe=recipe).metadata.training.notes)
+
+    assert "left out 1 of the components that have evidence" in notes(55)
+    assert "limit of size" not in notes(RECIPE.evidence.most_functions)
 
 
 def test_very_few_events_keep_few_components():

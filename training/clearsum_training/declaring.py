@@ -126,6 +126,11 @@ def _warnings(
             f"{quote(feature.name)} is declared {declared}, but over some or all of its range the "
             f"target {found} with it; its effect is flat there, or left out"
         )
+    if result.crowded_out:
+        yield (
+            f"the fit reached its limit of size, and left out {result.crowded_out} of the "
+            "components that have evidence; to make room, leave out features that you do not need"
+        )
     if not result.members:
         yield "no component has evidence, so the model is a constant"
     elif path and path[-1].loss > path[0].loss - LEAST_GAIN * abs(path[0].loss):

@@ -56,7 +56,8 @@ class FitResult:
 
     `draft` is fitted to all rows, and `members` holds the evidence for its components. `trial` is
     what the same fit gave without `held_out_rows`. `shares` holds, for each feature, the share of
-    the weight on each of its slots. `opposed` features defy their direction.
+    the weight on each of its slots. `opposed` features defy their direction. `crowded_out` counts
+    the components that had evidence, but no room in the solver.
     """
 
     draft: Formula
@@ -66,6 +67,7 @@ class FitResult:
     held_out_rows: Ints
     shares: list[Floats]
     opposed: list[Feature]
+    crowded_out: int
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,7 @@ def fit(
         held_out_rows=held_out_rows,
         shares=shares,
         opposed=opposed_features(search.fit),
+        crowded_out=len(search.crowded_out - {each.component for each in search.members}),
     )
 
 

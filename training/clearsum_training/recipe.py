@@ -199,9 +199,9 @@ class EvidenceRecipe:
     # With many rows a trifle has evidence. A pair must also gain this share of what the model
     # explains, or of what it leaves, whichever is less.
     least_worth: float = 1e-3
-    # A gate goes from closed to open over this much z past the bar. Leaving out 2% of the rows
+    # A component grows to its full size over this much z past the bar. Leaving out 2% of the rows
     # moves a z by about 0.15, so no component can jump into a model.
-    gate_width: float = 0.7
+    fade_in: float = 0.7
     # A candidate's z is an estimate, so one this far under its bar gets a trial too.
     benefit_of_doubt: float = 0.2
     # A candidate this far under its bar is tried again only in a round that offers all.

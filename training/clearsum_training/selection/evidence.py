@@ -1,4 +1,4 @@
-"""Weigh each component and each detail against all the rest, and set its gate by the result.
+"""Weigh each component and each detail against all the rest, and set its presence by that.
 
 Blocks take turns, weakest first. For each, the fit's covariance gives what the rows say about it
 that no other block can explain. So of two features that carry the same news, the first to be
@@ -29,12 +29,12 @@ COLUMNS_AT_ONCE = 1024
 
 
 class Weighing:
-    """Call `sweep` a few times, and then `apply`. `set_gate` turns a block's z into its gate."""
+    """Call `sweep` a few times, and then `apply`. `set_presence` acts on a block's new z."""
 
     def __init__(
-        self, fit: PenalisedFit, set_gate: Callable[[Block], None], recipe: EvidenceRecipe
+        self, fit: PenalisedFit, set_presence: Callable[[Block], None], recipe: EvidenceRecipe
     ) -> None:
-        self._fit, self._set_gate, self._recipe = fit, set_gate, recipe
+        self._fit, self._set_presence, self._recipe = fit, set_presence, recipe
         self._covariance, self._variances = fit.covariance.clone(), fit.variances
         self._mean = fit.tensor(fit.coefficients + fit.newton_step()[1])
         fit.measure_noise_ratios()  # This moves the variances, so it comes after they are read.
@@ -51,8 +51,10 @@ class Weighing:
             self._weigh(block)
 
     def apply(self) -> None:
-        """Drop the blocks whose gates have closed, and the detail that failed."""
-        self._fit.keep([(kept & (block.gate > 0)).tolist() for block, kept in self._kept.items()])
+        """Drop the blocks that have faded out, and the detail that failed."""
+        self._fit.keep(
+            [(kept & (block.presence > 0)).tolist() for block, kept in self._kept.items()]
+        )
 
     def _weigh(self, block: Block) -> None:
         span, tensor = self._spans[block], self._fit.tensor
@@ -71,10 +73,10 @@ class Weighing:
             block, likelihood, self._kept[block], self._recipe, rise
         )
         block.z = z_of(gain) * (self._corrections[block] / block.noise_ratio) ** 0.5
-        self._set_gate(block)
+        self._set_presence(block)
 
         measured = len(mean) / np.einsum("kii->i", information).clip(1e-9)
-        variances = block.gated_variances * self._kept[block][block.owners]
+        variances = block.prior_variances * self._kept[block][block.owners]
         variances = np.maximum(variances, np.minimum(TRACE * measured, block.variances))
         new, deviations = likelihood.posterior(variances), np.sqrt(variances)
         spread = self._covariance[:, :, span] @ tensor(precision)

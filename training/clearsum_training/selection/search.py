@@ -26,7 +26,10 @@ Member = Block | ManyLevels
 
 
 class Search:
-    """`required` components stay whatever their evidence, and `barred` ones stay out."""
+    """`required` components stay whatever their evidence, and `barred` ones stay out.
+
+    `crowded_out` ones had evidence when they were last offered, but the solver had no room.
+    """
 
     def __init__(
         self, fit: PenalisedFit, axes: Axes, structure: Structure, context: FitContext
@@ -34,6 +37,7 @@ class Search:
         self.fit, self._axes, self._smooth = fit, axes, structure.smooth
         self._options, self._recipe = context.options, context.recipe
         self.required, self.barred = set(structure.kept), set[Component]()
+        self.crowded_out: set[Component] = set()
         self._failed: set[Component] = set()
         self._last_z: dict[Component, float] = {}
         self._bars = Bars([], len(fit.features), 0, self._recipe.evidence)
@@ -41,7 +45,7 @@ class Search:
     @property
     def members(self) -> list[Member]:
         """The components now in the model."""
-        return [each for each in (*self.fit.blocks, *self.fit.many_levels) if each.gate > 0]
+        return [each for each in (*self.fit.blocks, *self.fit.many_levels) if each.presence > 0]
 
     def run(self, candidates: list[Component], plan: str, progress: Progress) -> None:
         """`plan` has a letter for each round; `EvidenceRecipe` explains them."""
@@ -69,12 +73,12 @@ class Search:
     def settle(self) -> None:
         fit, recipe = self.fit, self._recipe.evidence
         fit.linearise()
-        weighing = Weighing(fit, self._set_gate, recipe)
+        weighing = Weighing(fit, self._set_presence, recipe)
         for _ in range(recipe.sweeps):
             self._set_bars()
             weighing.sweep()
         self._last_z |= {block.component: block.z for block in fit.blocks}
-        self._failed |= {block.component for block in fit.blocks if not block.gate}
+        self._failed |= {block.component for block in fit.blocks if not block.presence}
         weighing.apply()
         self._converge(recipe.newton_steps)
 
@@ -124,7 +128,7 @@ class Search:
             for each in fit.many_levels:
                 design = Design(fit.features, [each.component], fit.sample)
                 each.measure(design, fit.descent, fit.curvature)
-                self._set_gate(each)
+                self._set_presence(each)
                 each.update()
                 fit.refresh_levels()
             fit.converge(steps)
@@ -135,16 +139,16 @@ class Search:
         explained = fit.loss(fit.sample.intercept().T.expand_as(fit.scores)) - left
         self._bars = Bars(evidence, len(fit.features), min(left, explained), self._recipe.evidence)
 
-    def _set_gate(self, member: Member) -> None:
-        """The gate opens gradually, so a component near its bar matters little either way."""
+    def _set_presence(self, member: Member) -> None:
+        """A component fades in, so one near its bar matters little either way."""
         member.needed = self._bars(member.component)
-        passed = min(max((member.z - member.needed) / self._recipe.evidence.gate_width, 0), 1)
+        passed = min(max((member.z - member.needed) / self._recipe.evidence.fade_in, 0), 1)
         passed *= member.component not in self.barred
-        member.gate, member.kept_for = passed * (2 - passed), "evidence"
+        member.presence, member.kept_for = passed * (2 - passed), "evidence"
         if member.component in self.required:
-            member.gate, member.kept_for = 1.0, "evidence" if passed else "user"
+            member.presence, member.kept_for = 1.0, "evidence" if passed else "user"
         elif self._is_needed_by_a_pair(member):
-            member.gate, member.kept_for = 1.0, "evidence" if passed else "hierarchy"
+            member.presence, member.kept_for = 1.0, "evidence" if passed else "hierarchy"
 
     def _is_needed_by_a_pair(self, member: Member) -> bool:
         if len(member.component) > 1:
@@ -183,11 +187,16 @@ class Search:
         added = {1: 0, 2: 0}
         for block in blocks:
             order = min(len(block.component), 2)
-            is_promising = block.z > self._bars(block.component) - recipe.benefit_of_doubt
-            has_room = added[order] < recipe.admitted[order - 1] and block.width <= self._room()
-            if block.component in self.required or (is_promising and has_room):
+            margin, fits = block.z - self._bars(block.component), block.width <= self._room()
+            has_turn = (
+                margin > -recipe.benefit_of_doubt and added[order] < recipe.admitted[order - 1]
+            )
+            self.crowded_out.discard(block.component)
+            if block.component in self.required or (has_turn and fits):
                 fit.blocks.append(block)
                 added[order] += 1
+            elif margin > recipe.fade_in and not fits:
+                self.crowded_out.add(block.component)
         self._add_parents()
         return sum(added.values())
 
@@ -229,7 +238,7 @@ class Search:
         if budget is None or len(self.members) <= budget:
             return
         self.fit.linearise()
-        weighing = Weighing(self.fit, self._set_gate, self._recipe.evidence)
+        weighing = Weighing(self.fit, self._set_presence, self._recipe.evidence)
         while excess := max(len(self.members) - budget, 0):
             free = [
                 each
@@ -239,7 +248,7 @@ class Search:
             for each in sorted(free, key=lambda each: each.z)[: 1 + excess // 4]:
                 if not self._is_needed_by_a_pair(each):
                     self.barred.add(each.component)
-                    each.gate = 0.0
+                    each.presence = 0.0
             weighing.sweep()
         weighing.apply()
         self._converge(self._recipe.evidence.newton_steps)

@@ -38,7 +38,7 @@ class Term:
 class Block:
     """One component in the fit. Its table is `functions @ coefficients.T`, [cells, outputs].
 
-    `z` is its evidence, and `needed` the z that it has to pass. `gate` opens from 0 to 1 as z
+    `z` is its evidence, and `needed` the z that it has to pass. `presence` rises from 0 to 1 as z
     passes that, and scales the table. `noise_ratio` says how much noisier than average the rows
     are that it rests on.
     """
@@ -46,7 +46,7 @@ class Block:
     def __init__(self, component: Component, terms: Sequence[Term], outputs: int) -> None:
         self.component = component
         self.z = self.needed = 0.0
-        self.gate = self.noise_ratio = 1.0
+        self.presence = self.noise_ratio = 1.0
         self.kept_for: KeptFor = "evidence"
         self.terms: list[Term] = []
         self.functions = np.zeros((len(terms[0].functions), 0))
@@ -68,15 +68,17 @@ class Block:
 
     @property
     def variances(self) -> Floats:
-        """Of each function's coefficient, with the gate open."""
+        """Of each function's coefficient, as estimated."""
         return np.array([term.variance for term in self.terms])[self.owners]
 
     @property
-    def gated_variances(self) -> Floats:
+    def prior_variances(self) -> Floats:
         """Lowered so that the table shrinks about in proportion to `presence`, and is held back
         where its rows are noisier than the loss expects."""
         trust = np.array([term.trust for term in self.terms])[self.owners] / self.noise_ratio
-        return trust * self.variances * (self.gate / (1 + (1 - self.gate) * self.z**2)) + 1e-16
+        return (
+            trust * self.variances * (self.presence / (1 + (1 - self.presence) * self.z**2)) + 1e-16
+        )
 
     def table(self) -> Floats:
         return self.functions @ self.coefficients.T

@@ -22,7 +22,7 @@ class ManyLevels:
     def __init__(self, feature: int, slots: int, outputs: int) -> None:
         self.component = (feature,)
         self.values = np.zeros((slots, outputs))
-        self.z = self.needed = self.gate = 0.0
+        self.z = self.needed = self.presence = 0.0
         self.kept_for: KeptFor = "evidence"
         self._pull, self._information = np.zeros((2, slots, outputs))
         self._variance = 0.0
@@ -50,11 +50,11 @@ class ManyLevels:
         shrunk = self._variance * self._pull / (1 + self._variance * self._information)
         # Classes move at once, and would overshoot, since each pulls the others along.
         pace = 1.0 if self.values.shape[1] == 1 else 0.5
-        self.values = self.values + (pace * (self.gate * shrunk - self.values)).clip(-2, 2)
+        self.values = self.values + (pace * (self.presence * shrunk - self.values)).clip(-2, 2)
 
     def degrees_of_freedom(self) -> float:
         ratios = self._variance * self._information
-        return float(self.gate * (ratios / (1 + ratios)).sum())
+        return float(self.presence * (ratios / (1 + ratios)).sum())
 
     def variances(self) -> Floats:
         """Of each value, as [slots, outputs]."""

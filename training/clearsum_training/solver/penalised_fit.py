@@ -75,7 +75,7 @@ class PenalisedFit:
 
     @property
     def variances(self) -> Floats:
-        return np.concatenate([[INTERCEPT_VARIANCE], *(b.gated_variances for b in self.blocks)])
+        return np.concatenate([[INTERCEPT_VARIANCE], *(b.prior_variances for b in self.blocks)])
 
     def linearise(self) -> None:
         """Work out the Hessian and the covariance at the present coefficients."""
