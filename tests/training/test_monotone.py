@@ -177,6 +177,22 @@ def test_refusals(options, message):
         prepared(fighting(200), **options)
 
 
+def test_true_directions_cost_little_where_the_truth_is_flat(device):
+    def truth(rows):
+        return 4 * np.maximum(rows.a - 0.4, 0) * np.maximum(rows.b - 0.4, 0)
+
+    random = np.random.default_rng(0)
+    data, fresh = (uniform_frame(random, 3000, "ab") for _ in range(2))
+    data["y"] = truth(data) + random.normal(0, 0.1, 3000)
+    free_error, monotone_error = (
+        np.std(
+            trained_model(data, increasing=each, device=device.type).predict(fresh) - truth(fresh)
+        )
+        for each in ([], ["a", "b"])
+    )
+    assert monotone_error <= 1.25 * free_error
+
+
 @pytest.mark.parametrize("noise", [0.1, 0.5])
 def test_true_directions_cost_a_product_little_accuracy(device, noise):
     random = np.random.default_rng(0)

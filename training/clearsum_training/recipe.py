@@ -187,7 +187,7 @@ class EvidenceRecipe:
     plan_for_pairs: str = "assgsg"
     # How many false main effects and pairs noise may let in, on average. Each so many components
     # that are found add as much again.
-    false_mains: float = 0.45
+    false_mains: float = 0.4
     false_pairs: float = 0.3
     mains_per_allowance: int = 6
     pairs_per_allowance: int = 4
@@ -224,12 +224,12 @@ class EvidenceRecipe:
     # A component that its direction shrinks below this share of its size is weighed again.
     flattened: float = 0.5
     # For intervals, the factor on the estimated variances.
-    widening: float = 3.0
+    widening: float = 4.0
 
 
 @dataclass(frozen=True)
 class DetailRecipe:
-    """Steps, kinks, spikes, corners and grain."""
+    """Steps, kinks, spikes, corners and grain, and slack for monotone pairs."""
 
     # How many false steps, kinks and spikes noise may let in, on average, and as many corners.
     false_details: float = 0.05
@@ -251,6 +251,13 @@ class DetailRecipe:
     pair_grain_reach: float = 0.5
     grain_functions: int = 80
     pair_grain_functions: int = 200
+    # A pair is offered slack if the directions move it by this much log-likelihood. Its variance
+    # is `slack` times that move's. It stays if it wins back this share of what the directions cost,
+    # which it cannot where the rows defy them.
+    least_strain: float = 3.0
+    slack: float = 4.0
+    least_relief: float = 0.4
+    slack_functions: int = 150
 
 
 @dataclass(frozen=True)

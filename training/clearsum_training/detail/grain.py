@@ -29,7 +29,7 @@ def propose_grain(
         return None
     reach = recipe.grain_reach if len(own) == 1 else recipe.pair_grain_reach
     count = recipe.grain_functions if len(own) == 1 else recipe.pair_grain_functions
-    walks = [_random_walk(axis, reach) for axis in own]
+    walks = [random_walk(axis, reach) for axis in own]
     functions, _ = largest_products(walks, [axis.shares for axis in own], count)
 
     curvature = sums.curvature.mean(0)[:, None]
@@ -52,7 +52,7 @@ def propose_grain(
     return gains[best], Term("grain", functions[:, useful], variance, price * noise_ratio)
 
 
-def _random_walk(axis: Axis, reach: float) -> Floats:
+def random_walk(axis: Axis, reach: float) -> Floats:
     """Return functions whose random sum forgets its value over `reach` of the axis."""
     ordered, covariance = len(axis.coordinates), np.eye(len(axis.shares))
     distances = np.abs(axis.coordinates[:, None] - axis.coordinates)

@@ -13,12 +13,12 @@ from clearsum_training.detail.grain import propose_grain
 from clearsum_training.detail.sharp import SHARP_KINDS, propose_sharp_detail
 from clearsum_training.engine.progress import Progress
 from clearsum_training.selection.bars import Bars
+from clearsum_training.selection.directions import impose_directions
 from clearsum_training.selection.evidence import Weighing, weigh_candidates
 from clearsum_training.shapes.axes import Axes
 from clearsum_training.solver.blocks import Block, Term, margin_term, smooth_block
 from clearsum_training.solver.design import CellSums, Design
 from clearsum_training.solver.many_levels import ManyLevels
-from clearsum_training.solver.monotone import converge_monotone
 from clearsum_training.solver.penalised_fit import PenalisedFit
 from clearsum_training.specification import FitContext, Structure
 
@@ -96,29 +96,9 @@ class Search:
 
     def converge_fully(self) -> set[Component]:
         """Return the components that lose their evidence once the score is held monotone."""
-        fit = self.fit
-        fit.linearise()
+        self.fit.linearise()
         self._converge(self._recipe.evidence.final_newton_steps)
-        if not any(fit.features[each].monotone for own in fit.blocks for each in own.component):
-            return set()
-        sums = fit.cell_sums()
-
-        def sizes() -> list[float]:
-            tables = [
-                (block.table()[:, 0], own.curvature[0])
-                for block, own in zip(fit.blocks, sums, strict=True)
-            ]
-            return [np.cov(table, aweights=mass + 1e-30, ddof=0) ** 0.5 for table, mass in tables]
-
-        free = sizes()
-        converge_monotone(fit)
-        return {
-            block.component
-            for block, before, after in zip(fit.blocks, free, sizes(), strict=True)
-            if any(fit.features[each].monotone for each in block.component)
-            and after < before * self._recipe.evidence.flattened
-            and block.z * after < block.needed * before
-        }
+        return impose_directions(self.fit, self._axes, self._room(), self._recipe)
 
     def _converge(self, steps: int) -> None:
         """Categories with many levels take turns with the rest of the model."""

@@ -11,7 +11,7 @@ from clearsum.core.formula import Component
 from clearsum_training.recipe import AxisRecipe
 from clearsum_training.shapes.axes import Axes, largest_products
 
-SmoothKind = Literal["trend", "bends", "levels", "margin"]
+SmoothKind = Literal["trend", "bends", "levels", "margin", "slack"]
 DetailKind = Literal["step", "kink", "spike", "corner", "grain"]
 KeptFor = Literal["evidence", "hierarchy", "user", "nothing"]
 

@@ -143,10 +143,10 @@ class PenalisedFit:
         bend = self.sample.loss.curvature_along(self.scores, change, self.curvature)
         bend += (direction**2 / self.variances).sum()
         length = min((direction * descent).sum() / max(bend, 1e-300), longest)
-        before = self._objective(self.scores, coefficients)
+        before = self.objective(self.scores, coefficients)
         for _ in range(HALVINGS):
             scores, moved = self.scores + length * change, coefficients + length * direction
-            if self._objective(scores, moved) < before:
+            if self.objective(scores, moved) < before:
                 self.move_to(moved, scores)
                 return float(length)
             length /= 2
@@ -202,7 +202,7 @@ class PenalisedFit:
         ]
         return self.design.scores(tables, self.outputs) + self.tensor(coefficients[:, 0]).float()
 
-    def _objective(self, scores: Tensor, coefficients: Floats) -> float:
+    def objective(self, scores: Tensor, coefficients: Floats) -> float:
         return self.loss(scores) + float((coefficients**2 / self.variances).sum()) / 2
 
     def _differentiate(self) -> None:
