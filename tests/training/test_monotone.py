@@ -184,12 +184,8 @@ def test_true_directions_cost_little_where_the_truth_is_flat(device):
     random = np.random.default_rng(0)
     data, fresh = (uniform_frame(random, 3000, "ab") for _ in range(2))
     data["y"] = truth(data) + random.normal(0, 0.1, 3000)
-    free_error, monotone_error = (
-        np.std(
-            trained_model(data, increasing=each, device=device.type).predict(fresh) - truth(fresh)
-        )
-        for each in ([], ["a", "b"])
-    )
+    models = (trained_model(data, increasing=each, device=device.type) for each in ([], ["a", "b"]))
+    free_error, monotone_error = (np.std(each.predict(fresh) - truth(fresh)) for each in models)
     assert monotone_error <= 1.25 * free_error
 
 

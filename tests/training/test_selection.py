@@ -49,12 +49,11 @@ def test_a_model_without_evidence_is_a_constant_and_says_so():
 
 
 def test_components_that_find_no_room_draw_a_warning():
-    def notes(most_functions):
-        recipe = replace(RECIPE, evidence=replace(RECIPE.evidence, most_functions=most_functions))
-        return " ".join(trained(planted(), recipe=recipe).metadata.training.notes)
-
-    assert "left out 1 of the components that have evidence" in notes(55)
-    assert "limit of size" not in notes(RECIPE.evidence.most_functions)
+    tight = replace(RECIPE, evidence=replace(RECIPE.evidence, most_functions=55))
+    for recipe, has_room in ((tight, False), (RECIPE, True)):
+        result = trained(planted(), recipe=recipe)
+        assert ("a & b" in kept(result)) == has_room
+        assert ("limit of size" in " ".join(result.metadata.training.notes)) != has_room
 
 
 def test_very_few_events_keep_few_components():
