@@ -63,6 +63,8 @@ class Explanation:
         Exact Shapley values. `features` names them; a joint lattice counts as one feature.
     reasons : list
         For each row, dicts of `feature`, `text` and `impact`, strongest first.
+    reasons_for : str
+        What they are reasons for, such as "outcome = default" or "a higher cost".
     points : Points or None
         Whole scorecard points: `total`, `base` and `contributions`.
     flags : list
@@ -96,6 +98,7 @@ class Explanation:
         multiclass = explainer.metadata.task == "multiclass"
         self._outputs: slice | int = slice(None) if multiclass else 0
         self.labels = explainer.metadata.labels
+        self.reasons_for = explainer.metadata.reasons_for
         self.components = explainer.components
         self.features = explainer.attributor.names
         self.intercept = explainer.intercept if multiclass else float(explainer.intercept[0])
@@ -128,6 +131,7 @@ class Explanation:
             "offset": None if self.offset is None else self.offset[row],
             "contributions": self._terms[row, :, output].tolist(),
             "reasons": self.reasons[row],
+            "reasons_for": self.reasons_for,
             "flags": self.flags[row],
         }
 

@@ -171,6 +171,7 @@ class Model:
             "id": self.id,
             "format_version": self.file.format_version,
             "intercept": intercept if len(intercept) > 1 else intercept[0],
+            "reasons_for": self.metadata.reasons_for,
             **metadata,
         }
 

@@ -1,12 +1,14 @@
 """How a score becomes a decision with reasons. The model file holds this, so its id covers it."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from clearsum.arrays import Floats, Ints
+from clearsum.core.tasks import Label
 
 # Stands beside the special codes in `Policy.code_wording`.
 MISSING_CODE = "missing"
@@ -44,6 +46,14 @@ class Policy(BaseModel):
     @property
     def cutoff_score(self) -> float:
         return math.log(self.cutoff / (1 - self.cutoff))
+
+    def reasons_for(self, target: str, labels: Sequence[Label]) -> str:
+        """Say what a reason is a reason for, in words that can follow "Reasons for"."""
+        if not labels:
+            return f"a {self.adverse} {target}"
+        if len(labels) > 2:
+            return f"the predicted {target}"
+        return f"{target} = {labels[self.adverse == 'higher']}"
 
     def running_points(self, running_scores: Floats) -> Ints:
         """Round running totals, not terms: their differences then add up to the rounded total."""

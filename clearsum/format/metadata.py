@@ -153,6 +153,10 @@ class Metadata(_Section):
     def outputs(self) -> int:
         return len(self.labels) if self.task == "multiclass" else 1
 
+    @property
+    def reasons_for(self) -> str:
+        return self.policy.reasons_for(self.target, self.labels)
+
     def margins(self, feature: str) -> Floats | None:
         """Return [slots, outputs]: half the width of a main effect's 95% interval, if known."""
         if feature not in self.standard_errors:

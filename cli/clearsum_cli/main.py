@@ -1,6 +1,7 @@
 """Parse the command line, run a subcommand, and turn errors into an exit status."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -46,6 +47,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Users' text may lie outside its encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = build_parser().parse_args(sys.argv[1:] if argv is None else argv)
     # Unwinding, unlike dying at once, removes temporary files and stops child processes.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)

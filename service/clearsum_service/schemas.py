@@ -30,11 +30,17 @@ class ModelIdentity(BaseModel):
     name: str
     id: str = Field(description="SHA-256 of the model file")
     link: str
+    reasons_for: str = Field(description="What this model's reasons are reasons for")
 
 
 def identify(model: Model) -> dict[str, str]:
     """Return a `ModelIdentity` as plain data."""
-    return {"name": model.name, "id": model.id, "link": model.link}
+    return {
+        "name": model.name,
+        "id": model.id,
+        "link": model.link,
+        "reasons_for": model.metadata.reasons_for,
+    }
 
 
 class PredictReply(BaseModel):

@@ -86,3 +86,16 @@ def test_a_bad_tensor_is_named(client, records, change, message):
     assert client.post(INFER, json={"inputs": inputs}).is_success
     reply = client.post(INFER, json={"inputs": [inputs[0] | change, *inputs[1:]]})
     assert reply.status_code == 422 and message in reply.json()["error"]
+
+
+def test_null_stands_for_an_absent_field(real_client):
+    row = {"income": 1.0, "debt": 0.0, "months": 3.0, "region": "north", "owner": 1.0}
+    inputs = [
+        {"name": name, "shape": [1], "datatype": "FP64", "data": [cell], "parameters": None}
+        for name, cell in row.items()
+    ]
+    for outputs in (None, [{"name": "score", "parameters": None}]):
+        body = {"id": None, "parameters": None, "inputs": inputs, "outputs": outputs}
+        reply = real_client.post(INFER, json=body).json()
+        assert "score" in [each["name"] for each in reply["outputs"]]
+        assert reply["parameters"] == {"reasons_for": "approved = yes"}

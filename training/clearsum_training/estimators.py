@@ -16,7 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from clearsum.arrays import Floats
 from clearsum.cells.levels import read_level
+from clearsum.cells.text import cell_text
 from clearsum.core.formula import Hierarchy
+from clearsum.core.tasks import Label
 from clearsum.errors import ClearsumError, quote
 from clearsum.explanation import Explanation
 from clearsum.format.model_file import write_model_file
@@ -36,6 +38,8 @@ NOT_OPTIONS = ("target", "weight", "validation", "encoding", "decimal", "sheet")
 class _Additive(BaseEstimator):
     model_: Model
     n_features_in_: int
+    # For estimators that were pickled before this was a parameter.
+    adverse: Label | None = None
 
     def __init__(
         self,
@@ -45,6 +49,7 @@ class _Additive(BaseEstimator):
         hierarchy: Hierarchy = "strong",
         special: Mapping[Any, Sequence[float | str]] | None = None,
         categorical: Sequence[Column] | None = None,
+        adverse: Label | None = None,
         loss: LossFunction | None = None,
         options: Mapping[str, Any] | None = None,
         device: Literal["auto", "cpu", "cuda"] = "auto",
@@ -56,6 +61,7 @@ class _Additive(BaseEstimator):
         self.hierarchy = hierarchy
         self.special = special
         self.categorical = categorical
+        self.adverse = adverse
         self.loss = loss
         self.options = options
         self.device = device
@@ -169,6 +175,8 @@ class _Additive(BaseEstimator):
             else check_random_state(seed).randint(2**31),
             **own,
         }
+        if self.adverse is not None:
+            fixed["adverse"] = cell_text(self.adverse)
         if taken := [each for each in self.options or () if each in (*fixed, *NOT_OPTIONS)]:
             raise ClearsumError(f"options cannot hold {taken[0]}: a parameter or fit settles it")
         return {**(self.options or {}), **fixed}
@@ -200,6 +208,9 @@ class AdditiveClassifier(ClassifierMixin, _Additive):
     categorical : list of columns, optional
         Columns to read as levels though they hold numbers. Text is read that way anyway, and so is
         a pandas category unless it has a direction.
+    adverse : label, "higher" or "lower", optional
+        With two classes, the one that reasons are given for. By default it is the label that is
+        plainly the bad one, such as "default" beside "repaid", or else `classes_[1]`.
     loss : callable, optional
         `loss(scores, target)` takes the place of the log loss. It gets PyTorch tensors and returns
         one differentiable loss for each row. Scores are log-odds, or [rows, classes] before the
@@ -348,6 +359,8 @@ class AdditiveRegressor(RegressorMixin, _Additive):
     categorical : list of columns, optional
         Columns to read as levels though they hold numbers. Text is read that way anyway, and so is
         a pandas category unless it has a direction.
+    adverse : "higher" or "lower", optional
+        Whether reasons say what raised the prediction, as by default, or what lowered it.
     loss : callable, optional
         `loss(scores, target)` takes the place of the task's loss. It gets PyTorch tensors, with
         scores before the inverse link, and returns one differentiable loss for each row. It cannot
@@ -397,6 +410,7 @@ class AdditiveRegressor(RegressorMixin, _Additive):
         hierarchy: Hierarchy = "strong",
         special: Mapping[Any, Sequence[float | str]] | None = None,
         categorical: Sequence[Column] | None = None,
+        adverse: Label | None = None,
         loss: LossFunction | None = None,
         options: Mapping[str, Any] | None = None,
         device: Literal["auto", "cpu", "cuda"] = "auto",
@@ -409,6 +423,7 @@ class AdditiveRegressor(RegressorMixin, _Additive):
             hierarchy=hierarchy,
             special=special,
             categorical=categorical,
+            adverse=adverse,
             loss=loss,
             options=options,
             device=device,

@@ -93,7 +93,7 @@ class Options(BaseModel):
     bags: int = Field(FitOptions.bags, ge=2, le=64)
 
     # The decisions
-    adverse: Literal["higher", "lower"] = "higher"
+    adverse: Text | None = None
     cutoff: float | None = Field(None, gt=0, lt=1)
     reasons: int = Field(Policy().reasons, ge=1)
     wording: dict[Text, Wording] = {}

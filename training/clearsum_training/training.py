@@ -1,5 +1,6 @@
 """From a prepared data set to a proven model file: choose the loss, fit, and finish."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -42,7 +43,7 @@ def train(
         loss,
     )
     device = choose_device(options.device, examples.values.size * loss.outputs)
-    with computing_with(options.threads), _progress_bar(show_progress) as progress:
+    with computing_with(options.threads), _shown_progress(show_progress) as progress:
         result = fit(given, context, device, progress)
     if LINKS[dataset.target.task] == "log" and function is None:
         result = replace(result, draft=_balanced(result.draft, examples))
@@ -87,12 +88,16 @@ def _balanced(formula: Formula, rows: Examples) -> Formula:
 
 
 @contextmanager
-def _progress_bar(shown: bool) -> Iterator[Progress]:
-    layout = "{desc:<16}{percentage:3.0f}%|{bar:30}| {elapsed}"
+def _shown_progress(shown: bool) -> Iterator[Progress]:
+    """Draw a bar on a terminal. A file or a pipe gets a line for each stage."""
+    layout, stages = "{desc:<16}{percentage:3.0f}%|{bar:30}| {elapsed}", set()
     # With None, tqdm draws only on a terminal.
     with tqdm(total=1.0, bar_format=layout, leave=False, disable=None if shown else True) as bar:
 
         def listener(stage: str, share: float) -> None:
+            if shown and bar.disable and stage not in stages:
+                print(f"{share:4.0%} {stage}", file=sys.stderr, flush=True)
+            stages.add(stage)
             bar.set_description_str(stage, refresh=False)
             bar.update(max(0, share - bar.n))
 

@@ -50,6 +50,7 @@ def summarise(model: dict[str, Any], most_components: int | None = None) -> str:
     kinds = ", ".join(count(number, kind) for kind, number in orders.items())
     lines = [
         describe_task(model["task"], model["target"], model["labels"]),
+        f"Reasons for: {printable(model['reasons_for'])}",
         f"Components: {len(components)} ({kinds}); hierarchy: {model['hierarchy']}",
         f"Features used: {len(model['features'])} of {training['features']}",
         f"Held out: {describe_held_out(training)}",

@@ -43,7 +43,12 @@ def describe(row: LogRow, model_file: Callable[[str], ModelFile]) -> dict[str, A
         **heading,
         "caller": details.caller,
         "reference": details.reference,
-        "model": {"name": details.model_name, "id": row.model, "link": metadata.link},
+        "model": {
+            "name": details.model_name,
+            "id": row.model,
+            "link": metadata.link,
+            "reasons_for": metadata.reasons_for,
+        },
         "software": Software(*details.software)._asdict(),
         "received": {
             details.field_names.get(name, name): cell

@@ -101,7 +101,7 @@ def prepare(
         ),
         validation=Validation("file") if other_examples else read_validation(rows.frame, options),
         validation_examples=other_examples,
-        policy=make_policy(options, target.task, features, joints),
+        policy=make_policy(options, target, features, joints, notes),
         options=options,
         recipe=recipe,
         notes=tuple(notes),

@@ -8,18 +8,21 @@ from clearsum.core.formula import JOINER, Component
 from clearsum.core.policy import MISSING_CODE, Policy, code_name
 from clearsum.errors import ClearsumError, quote, suggest
 from clearsum_training.options import Options
+from clearsum_training.prepare.adverse import choose_adverse
+from clearsum_training.prepare.target import Target
 
 
 def make_policy(
-    options: Options, task: str, features: Sequence[Feature], joints: Sequence[Component]
+    options: Options,
+    target: Target,
+    features: Sequence[Feature],
+    joints: Sequence[Component],
+    notes: list[str],
 ) -> Policy:
+    task = target.task
     for option in ("cutoff", "points"):
         if getattr(options, option) is not None and task != "binary":
             raise ClearsumError(f"the option {option} needs a binary task, and this one is {task}")
-    if options.adverse == "lower" and task == "multiclass":
-        raise ClearsumError(
-            "a multiclass model has no adverse direction; it explains its prediction"
-        )
 
     names = [feature.name for feature in features]
     joined = [[names[each] for each in joint] for joint in joints]
@@ -39,7 +42,7 @@ def make_policy(
             )
         wording[name] = text
     return Policy(
-        adverse=options.adverse,
+        adverse=choose_adverse(options.adverse, options.target, target, notes),
         cutoff=options.cutoff or Policy().cutoff,
         reasons=options.reasons,
         wording=wording,

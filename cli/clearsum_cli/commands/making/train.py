@@ -31,6 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     data = parser.add_argument_group("the data")
     data.add_argument("--task", **one_of(*TASKS), help="default: inferred from the target")
     data.add_argument("--positive", metavar="LABEL", help="default: the last in sorted order")
+    data.add_argument(
+        "--adverse",
+        metavar="LABEL|higher|lower",
+        help="what reasons are given for (default: the plainly bad label, or else a higher score)",
+    )
     data.add_argument("--weight", metavar="COL", help="a column of row weights")
     data.add_argument("--exposure", metavar="COL", help="predictions are in proportion to it")
     data.add_argument("--offset", metavar="COL", help="it is added to a log-link score")
@@ -140,7 +145,7 @@ def train_file(data: Path, out: Path, values: dict[str, Any], dry_run: bool = Fa
     from clearsum.format.model_file import write_model_file
     from clearsum.model import load
     from clearsum_cli.printing.columns import describe_columns
-    from clearsum_cli.printing.summary import count, describe_task, summarise
+    from clearsum_cli.printing.summary import count, describe_task, printable, summarise
     from clearsum_training.options import make_options
     from clearsum_training.prepare.dataset import prepare
 
@@ -157,6 +162,8 @@ def train_file(data: Path, out: Path, values: dict[str, Any], dry_run: bool = Fa
     del frame, validation  # Their text takes far more memory than the fit's own arrays.
     task = describe_task(dataset.target.task, dataset.options.target, dataset.target.labels)
     print(task + ("" if options.task else " (inferred; --task overrides)"), file=stream)
+    reasons_for = dataset.policy.reasons_for(dataset.options.target, dataset.target.labels)
+    print(f"Reasons for: {printable(reasons_for)}", file=stream)
     for note in dataset.notes:
         print(f"note: {note}", file=sys.stderr)
     if dry_run:

@@ -5,7 +5,14 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
 
 from ...failures import Failure, invalid_request
 
@@ -32,6 +39,14 @@ class Message(BaseModel):
     """The protocol lets clients add fields and parameters of their own."""
 
     model_config = ConfigDict(strict=True)
+
+    @field_validator("parameters", "outputs", "binary_data_output", mode="wrap", check_fields=False)
+    @classmethod
+    def _null_is_absent(
+        cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> Any:
+        """Generated clients write null for every optional field that they leave unset."""
+        return cls.model_fields[str(info.field_name)].default if value is None else validate(value)
 
 
 class InputParameters(Message):

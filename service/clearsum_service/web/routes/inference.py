@@ -225,7 +225,11 @@ async def infer(call: MayPredict) -> Response:
             own.append(pack(values) if binary[name] else to_json(values.ravel().tolist())[1:-1])
             shape = [len(records), *values.shape[1:]]
             headings[name] = {"name": name, "datatype": datatype_of(values), "shape": shape}
-    heading = {"model_name": model.name, "model_version": model.id}
+    heading: dict[str, Any] = {
+        "model_name": model.name,
+        "model_version": model.id,
+        "parameters": {"reasons_for": model.metadata.reasons_for},
+    }
     heading |= {"id": request.id} if request.id else {}
     return _reply(heading, [(headings[name], binary[name], pieces[name]) for name in wanted])
 
@@ -283,7 +287,7 @@ def _with_exact_codes(tensor: InputTensor, cells: list[Any], codes: tuple[float,
 
 
 def _reply(
-    heading: dict[str, str], outputs: list[tuple[dict[str, Any], bool, list[bytes]]]
+    heading: dict[str, Any], outputs: list[tuple[dict[str, Any], bool, list[bytes]]]
 ) -> Response:
     """Each output is its own heading, whether it is binary, and its data in pieces."""
     tensors, raw = [], []
