@@ -183,6 +183,34 @@ def test_replay_is_exact_on_the_same_runtime(
     assert (result[0], line in result[1]) == (status, True)
 
 
+@pytest.mark.parametrize(
+    ("field", "change"),
+    [
+        ("reasons", lambda told: told[::-1]),
+        ("reasons", lambda told: told[:-1]),
+        ("reasons", lambda told: [(name, "other words", impact) for name, _, impact in told]),
+        ("reasons", lambda told: [(name, text, impact * 1.001) for name, text, impact in told]),
+        ("points", lambda _: 600),
+        ("flags", lambda told: [0] * len(told)),
+        ("probability", lambda told: told * 1.001),
+        ("prediction", lambda _: "other"),
+    ],
+)
+def test_replay_compares_all_that_the_caller_was_told(audit, decide, monkeypatch, field, change):
+    honest = payload.answers_of
+
+    def by_another_rule(*arguments):
+        answers = honest(*arguments)
+        return answers | {field: change(answers[field])}
+
+    with monkeypatch.context() as patch:
+        patch.setattr(payload, "answers_of", by_another_rule)
+        (result,) = decide([{"income": 9, "debt": -3, "months": -9, "region": "x", "owner": True}])
+    assert len(result["reasons"]) > 1 and result["flags"]
+    status, output, _ = audit("replay")
+    assert status == 1 and f"the score is the same, but not the {field}\n" in output
+
+
 def test_replay_names_a_damaged_record_and_goes_on(audit, location, results):
     tamper(location, (f"UPDATE {RECORDS} SET payload = ? WHERE sequence = 3", b"other"))
     status, output, _ = audit("replay")
@@ -275,7 +303,11 @@ def test_stored_logs_of_every_version_open_whole(cli, tmp_path, version):
     copy = shutil.copytree(stored, tmp_path / "log")
     assert cli("audit", "verify", "--audit", copy, "--heads", stored / "heads.txt")[0] == 0
     assert cli("audit", "replay", "--audit", copy)[0] == 0
-    assert cli("audit", "export", "--audit", copy)[1] == (stored / "decisions.jsonl").read_text()
+    texts = (stored / "decisions.jsonl").read_text(), cli("audit", "export", "--audit", copy)[1]
+    then, now = ([*map(json.loads, text.splitlines())] for text in texts)
+    for decision in now:  # It comes from the model's file, and the first release did not show it.
+        del decision["model"]["reasons_for"]
+    assert now == then
 
 
 def test_a_model_is_selected_by_the_start_of_its_id(audit, results):

@@ -64,11 +64,21 @@ def numbers_of(explanation: Explanation) -> Floats:
     return np.hstack([each.reshape(len(explanation), -1) for each in columns], dtype=FLOAT)
 
 
+def answers_of(explanation: Explanation, row: int) -> dict[str, Any]:
+    """Return the fields of `Details` that hold what one row's caller is told."""
+    probability, points = explanation.probability, explanation.points
+    return {
+        "flags": explanation.flag_kinds[row],
+        "prediction": explanation.prediction[row].item(),
+        "probability": None if probability is None else probability[row].tolist(),
+        "reasons": list(map(_reason_values, explanation.reasons[row])),
+        "points": None if points is None else int(points.total[row]),
+    }
+
+
 def make_entries(model: Model, batch: ScoredBatch) -> list[Entry]:
     explanation, ids, cases = batch.explanation, batch.ids, batch.cases
     names, numbers = model.encoder.names, numbers_of(explanation)
-    flags, predictions = explanation.flag_kinds, explanation.prediction.tolist()
-    probability, points = explanation.probability, explanation.points
     bodies = []
     for row, case in enumerate(cases):
         renamed = () if case.fields is names else zip(names, case.fields, strict=True)
@@ -79,11 +89,7 @@ def make_entries(model: Model, batch: ScoredBatch) -> list[Entry]:
             software=software(model.session.provider),
             received=case.received,
             field_names={name: str(field) for name, field in renamed if name != field},
-            flags=flags[row],
-            prediction=predictions[row],
-            probability=None if probability is None else probability[row].tolist(),
-            reasons=list(map(_reason_values, explanation.reasons[row])),
-            points=None if points is None else int(points.total[row]),
+            **answers_of(explanation, row),
         )
         text = to_json(details)
         bodies.append(_LENGTH.pack(len(text)) + text + numbers[row].tobytes())

@@ -6,14 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
+from operator import eq
+from typing import Any
 
 import numpy as np
 
+from clearsum.explanation import Explanation
 from clearsum.model import Model
 from clearsum.scoring.session import Device
 
 from .chain import LogRow
-from .payload import FLOAT, numbers_of, software, unpack
+from .payload import FLOAT, Details, answers_of, numbers_of, software, unpack
 from .reader import LogReader, MissingModelError, Selection
 
 # More would outlive the young garbage collections, and set off full ones.
@@ -89,18 +92,40 @@ def _compare(
     same_results = np.where(
         must_be_exact, same_bits[:, inputs:].all(axis=1), gaps <= TOLERANCE * largest
     )
-    same_label = [
-        not model.labels or each.prediction == label
-        for each, label in zip(details, explanation.prediction.tolist(), strict=True)
-    ]
-
-    agrees = same_inputs & same_results & same_label
-    tally.exact += int((agrees & must_be_exact).sum())
-    tally.close += int((agrees & ~must_be_exact).sum())
-    for place in np.flatnonzero(~agrees).tolist():
+    for place, row in enumerate(rows):
         if not same_inputs[place]:
-            differs(rows[place], "its inputs are now interpreted differently")
+            differs(row, "its inputs are now interpreted differently")
         elif not same_results[place]:
-            differs(rows[place], f"its score or contributions differ, by up to {gaps[place]:.3g}")
+            differs(row, f"its score or contributions differ, by up to {gaps[place]:.3g}")
+        elif changed := _changed_answers(details[place], explanation, place, largest[place]):
+            differs(row, f"the score is the same, but not the {' or the '.join(changed)}")
+        elif must_be_exact[place]:
+            tally.exact += 1
         else:
-            differs(rows[place], "its prediction differs")
+            tally.close += 1
+
+
+def _changed_answers(then: Details, now: Explanation, row: int, largest: float) -> list[str]:
+    """Name what the caller would now be told differently, though the contributions agree.
+
+    Probabilities, amounts and impacts pass through exp or a matrix product, whose last bits depend
+    on the processor, so those always get the tolerance.
+    """
+    answers, rounding = answers_of(now, row), TOLERANCE * largest
+
+    def is_close(old: Any, new: Any) -> bool:
+        return old == new or bool(np.allclose(old, new, rtol=TOLERANCE + rounding, atol=rounding))
+
+    old, new = (
+        [reason for reason in each if reason[2] > rounding]
+        for each in (then.reasons, answers["reasons"])
+    )
+    agrees = {
+        "prediction": (eq if now.labels else is_close)(then.prediction, answers["prediction"]),
+        "probability": is_close(then.probability, answers["probability"]),
+        "reasons": [tuple(each[:2]) for each in old] == [each[:2] for each in new]
+        and all(abs(a[2] - b[2]) <= rounding for a, b in zip(old, new, strict=True)),
+        "points": then.points == answers["points"],
+        "flags": then.flags == answers["flags"],
+    }
+    return [name for name, is_same in agrees.items() if not is_same]
