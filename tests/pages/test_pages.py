@@ -140,6 +140,12 @@ def test_a_bad_value_comes_back_in_the_form(home):
     home.get_by_role("button", name="Predict").click()
     assert "years: an exposure must be above 0" in home.get_by_role("alert").inner_text()
     assert home.get_by_label("years").input_value() == "-1"
+    for typed in ("0,5", "31k", "abc", "1_0"):
+        with home.expect_navigation():
+            home.get_by_label("years").fill(typed)
+            home.get_by_label("years").press("Enter")
+        field = home.get_by_label(re.compile(f"years.*'{typed}'", re.DOTALL))
+        assert (field.input_value(), field.get_attribute("aria-invalid")) == (typed, "true")
 
 
 def test_the_links_lead_to_a_report_and_to_the_api_docs(home):

@@ -1,13 +1,17 @@
 """The form that tries a model: its fields, and the record that they stand for."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from clearsum.cells.frame import as_frame
+from clearsum.cells.numbers import read_numbers
 from clearsum.cells.text import BOOLEANS, cell_text
 from clearsum.core.features import CategoricalFeature, Feature
 from clearsum.core.policy import code_name
+from clearsum.errors import InputError
 from clearsum.model import Model
 
 from ...failures import invalid_request
@@ -22,13 +26,34 @@ class FormField:
     text: str
     hint: str
     choices: list[str] | None = None
+    problem: str = ""
 
-    @property
     def cell(self) -> Any:
-        if self.choices is None:
-            with suppress(ValueError):  # The encoder will say what is wrong with it.
-                return float(self.text)
-        return self.text or None
+        """Read the text by the rules for a file's cells, or raise InputError."""
+        if self.choices is not None:
+            return self.text or None
+        numbers = read_numbers(as_frame({"typed": [self.text]}), "typed")
+        if numbers.problems:
+            raise InputError([replace(each, column=self.name) for each in numbers.problems])
+        return None if np.isnan(numbers.values[0]) else float(numbers.values[0])
+
+
+def read_record(fields: Sequence[FormField]) -> dict[str, Any]:
+    """Raise InputError with the problems of all the fields."""
+    record, problems = {}, []
+    for field in fields:
+        try:
+            record[field.name] = field.cell()
+        except InputError as error:
+            problems += error.problems
+    if problems:
+        raise InputError(problems)
+    return record
+
+
+def with_problems(fields: Sequence[FormField], error: InputError) -> list[FormField]:
+    causes = {each.column: str(each.cause) for each in error.problems}
+    return [replace(field, problem=causes.get(field.name, "")) for field in fields]
 
 
 def example_fields(model: Model) -> list[FormField]:

@@ -17,7 +17,7 @@ from ...schemas import identify
 from ..calls.bodies import read_body
 from ..calls.call import AnyKey, Call, MayPredict, MayReadDecisions
 from ..calls.replies import PAGE_HEADERS, Route, page_response
-from ..inputs.form import FormField, example_fields, filled_fields
+from ..inputs.form import FormField, example_fields, filled_fields, read_record, with_problems
 from .predict import find_decision
 
 ModelName = Annotated[str | None, Query(alias="model")]
@@ -30,14 +30,15 @@ def _chosen_model(call: Call, name: str | None) -> Model:
     return call.worker.catalogue.find(first if name is None else name)
 
 
-def _home_page(call: Call, model: Model, fields: list[FormField], problem: str = "") -> Response:
+def _home_page(call: Call, model: Model, fields: list[FormField]) -> Response:
+    problems = [f"{field.name}: {field.problem}" for field in fields if field.problem]
     return page_response(
         "home.html",
-        HTTPStatus.UNPROCESSABLE_ENTITY if problem else HTTPStatus.OK,
+        HTTPStatus.UNPROCESSABLE_ENTITY if problems else HTTPStatus.OK,
         models=[(each, each.metadata) for each in call.worker.catalogue.models.values()],
         model=model,
         fields=fields,
-        problem=problem,
+        problems=problems,
         keeps_log=call.worker.log is not None,
     )
 
@@ -59,6 +60,7 @@ def _decision_page(decision: dict[str, Any], metadata: Metadata) -> Response:
     terms = [("intercept", intercept), *[("offset", offset)] * (offset is not None)]
     shown = {
         "labels": metadata.labels,
+        "reasons_for": metadata.reasons_for,
         "probability": own(decision.get("probability")),
         "waterfall": draw_waterfall(metadata, read, intercept, offset, [*contributions.values()]),
     }
@@ -81,14 +83,13 @@ async def home(call: AnyKey, name: ModelName = None) -> Response:
 async def try_model(call: MayPredict, name: ModelName = None) -> Response:
     model, body = _chosen_model(call, name), await read_body(call)
     fields = filled_fields(model, dict(parse_qsl(body.decode("latin-1"), keep_blank_values=True)))
-    record = {field.name: field.cell for field in fields}
     try:
+        record = read_record(fields)
         ((batch, rows),) = [
             each async for each in call.worker.predictor.predict(model, [record], None, call.caller)
         ]
     except InputError as error:
-        problem = "; ".join(f"{each.column}: {each.cause}" for each in error.problems)
-        return _home_page(call, model, fields, problem)
+        return _home_page(call, model, with_problems(fields, error))
     metadata = model.metadata
     read = interpret(metadata, batch.explanation.inputs[rows.start])
     facts = {"model": identify(model), "received": record, "interpreted": read}
