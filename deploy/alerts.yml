@@ -40,7 +40,7 @@ groups:
     rules:
       - alert: ClearsumDrift
         # The server gives no PSI until its window holds 500 rows.
-        expr: max by (model, of, name) (clearsum_drift_psi) >= 0.25
+        expr: max by (model, of, name) (clearsum_drift_psi - clearsum_drift_chance) >= 0.25
         for: 30m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.model }}: large drift in the {{ $labels.of }} {{ $labels.name }}"}

@@ -6,9 +6,11 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from clearsum.arrays import Floats, Ints
-from clearsum.core.features import UNSEEN_CODE, Feature, NumericFeature
+from clearsum.core.features import UNSEEN_CODE, CategoricalFeature, Feature, NumericFeature
 
 QUANTILE_BINS = 10
+# A category's commonest levels have a bin each, and any others share one.
+LEVELS_WITH_BINS = 250
 
 
 class Bins(BaseModel):
@@ -37,6 +39,9 @@ class Bins(BaseModel):
     def count(self, values: Floats) -> Ints:
         return np.asarray(np.bincount(self.locate(values), minlength=self.size), np.int64)
 
+    def filled_with(self, values: Floats) -> "Bins":
+        return self.model_copy(update={"counts": tuple(self.count(values).tolist())})
+
 
 class Baseline(BaseModel):
     """The training distribution of each feature, in order, and of each output's score."""
@@ -63,15 +68,27 @@ def make_baseline(features: Sequence[Feature], values: Floats, scores: Floats) -
     by_feature = [
         _bins_of(column, special=feature.special)
         if isinstance(feature, NumericFeature)
-        else _bins_of(column, first_cuts=(UNSEEN_CODE / 2,))
+        else _level_bins(feature).filled_with(column)
         for feature, column in zip(features, values.T, strict=True)
     ]
     return Baseline(features=tuple(by_feature), scores=tuple(map(_bins_of, scores.T)))
 
 
-def _bins_of(
-    values: Floats, special: tuple[float, ...] = (), first_cuts: tuple[float, ...] = ()
-) -> Bins:
+def by_level(stored: Bins, feature: CategoricalFeature, shares: Sequence[float]) -> Bins:
+    """Format 1 put several levels in a bin. Divide its rows among them by their `shares`."""
+    bins, slots = _level_bins(feature), feature.axis().slot_values()
+    places = stored.locate(slots)
+    in_bin = np.bincount(places, shares)[places].clip(1e-300)
+    rows = np.bincount(bins.locate(slots), np.array(stored.counts)[places] * shares / in_bin)
+    return bins.model_copy(update={"counts": tuple(rows.round().astype(int).tolist())})
+
+
+def _level_bins(feature: CategoricalFeature) -> Bins:
+    codes = min(feature.axis().codes, LEVELS_WITH_BINS + 1)
+    return Bins(cuts=tuple((np.arange(codes) + UNSEEN_CODE / 2).tolist()))
+
+
+def _bins_of(values: Floats, special: tuple[float, ...] = ()) -> Bins:
     """Cut near the deciles. Cuts lie between values, so that rounding moves no row across one."""
     ordinary = values[~np.isnan(values) & ~np.isin(values, special)]
     distinct, counts = np.unique(ordinary, return_counts=True)
@@ -81,5 +98,4 @@ def _bins_of(
         shares_below = (counts.cumsum()[:-1] / len(ordinary))[is_gap]
         deciles = np.arange(1, QUANTILE_BINS) / QUANTILE_BINS
         cuts = cuts[np.unique(np.abs(shares_below - deciles[:, None]).argmin(axis=1))]
-    bins = Bins(cuts=(*first_cuts, *cuts.tolist()), special=special)
-    return bins.model_copy(update={"counts": tuple(bins.count(values).tolist())})
+    return Bins(cuts=tuple(cuts.tolist()), special=special).filled_with(values)

@@ -7,11 +7,16 @@ from typing import Literal
 import numpy as np
 
 from clearsum.arrays import Ints
-from clearsum.core.baseline import Baseline
+from clearsum.core.baseline import Baseline, by_level
+from clearsum.core.features import CategoricalFeature
+from clearsum.format.model_file import ModelFile
 
 # With no drift at all, 100 rows pass 0.1 more than a third of the time, and 500 almost never.
 FEWEST_ROWS = 500
 MODERATE, LARGE = 0.1, 0.25
+# Those limits suit deciles, and a bin or two beside them. More bins differ more by chance.
+USUAL_BINS = 12
+CHANCE_DRAWS = 16
 
 Verdict = Literal["too few rows", "stable", "moderate", "large"]
 
@@ -24,14 +29,41 @@ def psi(expected: Sequence[float] | Ints, actual: Sequence[float] | Ints) -> flo
     return float((second - first) @ np.log(second / first))
 
 
+def psi_by_chance(expected: Sequence[int], rows: int) -> float:
+    """Return the mean PSI of so many rows with no drift, or 0 if the bins are few."""
+    if np.count_nonzero(expected) <= USUAL_BINS or not rows:
+        return 0.0
+    draw, shares = np.random.default_rng(0).multinomial, np.divide(expected, sum(expected))
+    samples = (draw(size, shares, CHANCE_DRAWS) for size in (sum(expected), rows))
+    return float(np.mean(list(map(psi, *samples))))
+
+
+def baseline_of(file: ModelFile) -> Baseline:
+    """Return the model's baseline, with its categories by level whatever its format."""
+    metadata = file.metadata
+    if file.format_version > 1:
+        return metadata.baseline
+    features = tuple(
+        by_level(bins, each, metadata.shares[each.name])
+        if isinstance(each, CategoricalFeature)
+        else bins
+        for each, bins in zip(metadata.features, metadata.baseline.features, strict=True)
+    )
+    return metadata.baseline.model_copy(update={"features": features})
+
+
 @dataclass(frozen=True)
 class Drift:
-    """`name` is a feature's, or for the score a class's label or nothing."""
+    """`name` is a feature's, or for the score a class's label or nothing.
+
+    `chance` is the part of `psi` that the verdict puts down to having many bins.
+    """
 
     of: Literal["feature", "score"]
     name: str
     rows: int
     psi: float
+    chance: float
 
     @property
     def title(self) -> str:
@@ -43,7 +75,8 @@ class Drift:
     def verdict(self) -> Verdict:
         if self.rows < FEWEST_ROWS:
             return "too few rows"
-        return "large" if self.psi >= LARGE else "moderate" if self.psi >= MODERATE else "stable"
+        excess = self.psi - self.chance
+        return "large" if excess >= LARGE else "moderate" if excess >= MODERATE else "stable"
 
 
 def measure_drift(
@@ -57,6 +90,7 @@ def measure_drift(
             name,
             int(actual.sum()),
             psi(bins.counts, actual),
+            psi_by_chance(bins.counts, int(actual.sum())),
         )
         for place, (name, bins, actual) in enumerate(
             zip([*features, *classes], baseline.series, counts, strict=True)

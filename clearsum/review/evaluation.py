@@ -15,7 +15,7 @@ from clearsum.errors import ClearsumError, quote
 from clearsum.explanation import Explanation
 from clearsum.format.metadata import Metadata
 from clearsum.model import Model
-from clearsum.review.drift import Drift, measure_drift
+from clearsum.review.drift import Drift, baseline_of, measure_drift
 from clearsum.review.metrics import measure
 from clearsum.review.outcomes import Rows, read_outcomes, usable_rows
 
@@ -59,8 +59,9 @@ def evaluate(model: Model, frame: Frame) -> Evaluation:
     if not len(frame):
         raise ClearsumError("the data has no rows")
     scored = model.explain_encoded(model.encode(frame), contributions=False)
-    counts = metadata.baseline.count(scored.values, scored.score)
-    drifts = measure_drift(metadata.baseline, model.features, model.labels, counts)
+    baseline = baseline_of(model.file)
+    counts = baseline.count(scored.values, scored.score)
+    drifts = measure_drift(baseline, model.features, model.labels, counts)
 
     columns, weight = NameMatcher(list(frame.names)), metadata.training.options.get("weight")
     if not columns.candidates(metadata.target):

@@ -18,7 +18,9 @@ tests:
       - {series: 'clearsum_refused_models{instance="bad"}', values: 1x60}
       - {series: 'clearsum_refused_models{instance="good"}', values: 0x60}
       - {series: 'clearsum_drift_psi{model="bad", of="feature", name="age"}', values: 0.3x60}
-      - {series: 'clearsum_drift_psi{model="good", of="feature", name="age"}', values: 0.2x60}
+      - {series: 'clearsum_drift_psi{model="good", of="feature", name="age"}', values: 0.4x60}
+      - {series: 'clearsum_drift_chance{model="bad", of="feature", name="age"}', values: 0x60}
+      - {series: 'clearsum_drift_chance{model="good", of="feature", name="age"}', values: 0.2x60}
       - {series: 'clearsum_predictions_total{model="bad"}', values: 0+10x60}
       - {series: 'clearsum_predictions_total{model="good"}', values: 0+1x60}
       - {series: 'clearsum_flags_total{model="bad", feature="age", kind="unseen"}', values: 0+1x60}

@@ -11,7 +11,7 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from clearsum.arrays import Floats, Ints
 from clearsum.explanation import Explanation
 from clearsum.model import Model
-from clearsum.review.drift import FEWEST_ROWS, measure_drift
+from clearsum.review.drift import FEWEST_ROWS, baseline_of, measure_drift
 from clearsum.scoring.encoding import FLAG_KINDS
 
 from . import instruments
@@ -46,7 +46,7 @@ class _Watch:
 
     def __init__(self, model: Model, window_seconds: float) -> None:
         self._model, self._window_seconds = model, window_seconds
-        self._baseline = baseline = model.metadata.baseline
+        self._baseline = baseline = baseline_of(model.file)
         self._waiting: list[tuple[Floats, Floats]] = []
         self._rows_waiting = 0
         self.steps: deque[tuple[float, Ints]] = deque()
@@ -130,7 +130,7 @@ class Scrape:
 
 def _drift(models: Mapping[str, Model], window: Metric | None) -> Iterator[Metric]:
     counts = {
-        (name, model.id): model.metadata.baseline.no_counts() for name, model in models.items()
+        (name, model.id): baseline_of(model.file).no_counts() for name, model in models.items()
     }
     for _, labels, rows, *_ in window.samples if window else ():
         if own := counts.get((labels["model"], labels["id"])):
@@ -142,11 +142,17 @@ def _drift(models: Mapping[str, Model], window: Metric | None) -> Iterator[Metri
         f"PSI of the window against the training data, from {FEWEST_ROWS} rows",
         labels=["model", "of", "name"],
     )
+    chance = GaugeMetricFamily(
+        "clearsum_drift_chance",
+        "The part of that PSI which is expected by chance, for a category with many levels",
+        labels=["model", "of", "name"],
+    )
     for name, model in models.items():
-        baseline = model.metadata.baseline
+        baseline = baseline_of(model.file)
         drifts = measure_drift(baseline, model.features, model.labels, counts[name, model.id])
         sample.add_metric([name], drifts[0].rows)
         for each in drifts:
             if each.rows >= FEWEST_ROWS:
                 psi.add_metric([name, each.of, each.name], each.psi)
-    yield from (sample, psi)
+                chance.add_metric([name, each.of, each.name], each.chance)
+    yield from (sample, psi, chance)

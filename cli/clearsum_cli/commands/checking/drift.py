@@ -20,10 +20,10 @@ def run(arguments: argparse.Namespace) -> None:
     from clearsum.errors import ClearsumError
     from clearsum.files.reading import list_files, read_parts
     from clearsum.model import load
-    from clearsum.review.drift import FEWEST_ROWS, LARGE, MODERATE, measure_drift
+    from clearsum.review.drift import FEWEST_ROWS, LARGE, MODERATE, baseline_of, measure_drift
 
     model = load(arguments.model)
-    baseline = model.metadata.baseline
+    baseline = baseline_of(model.file)
     totals = baseline.no_counts()
     for path in list_files(arguments.data):
         for part in read_parts(path, file_options(arguments)):
@@ -35,13 +35,14 @@ def run(arguments: argparse.Namespace) -> None:
     if not (rows := drifts[0].rows):
         raise ClearsumError(f"{arguments.data} has no rows")
 
-    drifts.sort(key=lambda each: (each.of == "feature", -each.psi))
+    drifts.sort(key=lambda each: (each.of == "feature", each.chance - each.psi))
     if arguments.json:
         print(json.dumps([asdict(each) | {"verdict": each.verdict} for each in drifts], indent=2))
         return
     print(f"{'PSI':>7}  {'Drift':<12}  Of")
     for each in drifts:
-        print(f"{each.psi:7.3f}  {each.verdict:<12}  {printable(each.title)}")
+        allowed = f" ({each.chance:.3f} is expected by chance)" if each.chance else ""
+        print(f"{each.psi:7.3f}  {each.verdict:<12}  {printable(each.title)}{allowed}")
     scale = f"Drift is moderate from {MODERATE} and large from {LARGE}."
     caution = f"A verdict needs {FEWEST_ROWS}, since smaller samples seem to drift by chance."
     print(f"\n{count(rows, 'row')}. {scale if rows >= FEWEST_ROWS else caution}")
