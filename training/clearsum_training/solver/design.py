@@ -103,6 +103,12 @@ class Design:
         total.diagonal(dim1=1, dim2=2).mul_(1 + ROUNDING)
         return total
 
+    def variances(self, blocks: Sequence[Block], covariance: Tensor) -> Tensor:
+        """Return the variance of each row's score, given that of one output's coefficients."""
+        root = torch.linalg.cholesky(covariance).float()
+        chunks = self.chunks(blocks, self._rows, chunk_length(len(root), self._device))
+        return torch.cat([(chunk @ root).square().sum(1) for chunk in chunks])
+
     def _tensor(self, array: Floats) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array, np.float32)).to(self._device)
 

@@ -39,6 +39,10 @@ STALE = 0.3
 FURTHEST = 8
 # Bounds the noise from below where a target is fitted exactly, at about float32's precision.
 LEAST_NOISE = 1e-8
+# A row that decides more than this share of its own score has a part of the model to itself.
+HIGH_LEVERAGE = 0.7
+# Leverage costs as much as a Hessian, and among more rows than this, one sways a variance little.
+MOST_ROWS_FOR_LEVERAGE = 10_000
 
 
 class PenalisedFit:
@@ -171,7 +175,8 @@ class PenalisedFit:
 
     def measure_noise_ratios(self) -> None:
         """Only of fitted blocks, since a new one's own effect would count as noise."""
-        for block, sums in zip(self.blocks, self.cell_sums(), strict=True):
+        all_sums = self.design.cell_sums(self._unflattered_descent(), self.curvature)
+        for block, sums in zip(self.blocks, all_sums, strict=True):
             if block.coefficients.any():
                 block.noise_ratio = sums.noise_ratio(block.functions**2 @ block.variances)
 
@@ -194,6 +199,16 @@ class PenalisedFit:
     def _read_blocks(self) -> None:
         self.design = Design(self.features, [block.component for block in self.blocks], self.sample)
         self.refresh_levels()
+
+    def _unflattered_descent(self) -> Tensor:
+        """An outlier that the fit bends to leaves no error, and would pass for evidence. So a row
+        with high leverage counts with the error that it would have if it were left out."""
+        if self.sample.loss.has_known_noise or len(self.sample) > MOST_ROWS_FOR_LEVERAGE:
+            return self.descent
+        leverage = self.curvature * self.design.variances(self.blocks, self.covariance[0])[:, None]
+        at_minimum = self.descent - self.curvature * self._scores_of(self.newton_step()[1])
+        left_out = at_minimum / (1 - leverage).clamp(min=1e-3)
+        return torch.where(leverage > HIGH_LEVERAGE, left_out, self.descent)
 
     def _scores_of(self, coefficients: Floats) -> Tensor:
         tables = [
