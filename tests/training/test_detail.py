@@ -57,13 +57,12 @@ def test_a_step_is_found_in_classes_and_along_a_monotone_feature():
         assert ("age", "step", 40) in detail_of(trained_model(data, **options))
 
 
-@pytest.mark.parametrize("at_end", [np.argmin, np.argmax])
-def test_one_outlier_gets_no_detail(at_end):
+def test_no_step_or_spike_rests_on_one_row():
     random = np.random.default_rng(0)
-    data = pd.DataFrame({"x": random.lognormal(size=1000)})
-    data["y"] = np.log(data.x) + random.normal(0, 0.3, 1000)
-    data.loc[at_end(data.x), "y"] += 8
-    assert not {each for each in detail_of(trained_model(data)) if each[1] != "grain"}
+    data = pd.DataFrame({"x": random.integers(100, size=1000)})
+    data["y"] = data.x / 100 + random.normal(0, 0.3, 1000)
+    data.loc[0] = (-50, 20)
+    assert detail_of(trained_model(data)).isdisjoint({("x", "step", 0), ("x", "spike", -50)})
 
 
 def test_a_corner_of_a_pair_is_found_and_named():

@@ -1,6 +1,7 @@
 """Components stay on evidence, and the options that steer the choice keep their meaning."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 
 from clearsum_training.recipe import RECIPE
 from clearsum_training.selection.bars import Bars
+from clearsum_training.solver import penalised_fit
 from support import component_names, trained, trained_model, uniform_frame
 
 TRUE_MAINS = {"a", "b", "c"}
@@ -54,6 +56,19 @@ def test_components_that_find_no_room_draw_a_warning():
         result = trained(planted(), recipe=recipe)
         assert ("a & b" in kept(result)) == has_room
         assert ("limit of size" in " ".join(result.metadata.training.notes)) != has_room
+
+
+def test_a_row_that_is_fitted_exactly_counts_with_its_error_if_left_out():
+    random = np.random.default_rng(0)
+    level = np.append(random.choice(["a", "b"], 499), "alone")
+    data = pd.DataFrame({"level": level, "y": np.append(random.normal(size=499), 40)})
+
+    def z_of_level(most_rows):
+        with mock.patch.object(penalised_fit, "MOST_ROWS_FOR_LEVERAGE", most_rows):
+            evidence = evidence_of(trained(data, min_level_rows=1, keep=["level"]))
+        return evidence["level"].z
+
+    assert z_of_level(len(data)) < z_of_level(0) / 2
 
 
 def test_very_few_events_keep_few_components():
