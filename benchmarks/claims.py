@@ -43,7 +43,10 @@ def auc(model, test: pd.DataFrame) -> float:
 
 
 def backpropagation(data: Path) -> None:
-    """madelon is one batch, so each step of the gated model is an epoch."""
+    """madelon is one batch, so each step of the gated model is an epoch.
+
+    The default penalty is too low to close many gates, so this gives one.
+    """
     train, test = split(data, "madelon")
     figure, axes = panels(1, 2)
     rows, step = [], GatedFit.step
@@ -57,7 +60,7 @@ def backpropagation(data: Path) -> None:
 
         recipe = replace(RECIPE, gates=replace(RECIPE.gates, pruned_at_once=pruned_at_once))
         with mock.patch.object(GatedFit, "step", timed):
-            model = fitted(train, hierarchy="weak", recipe=recipe)
+            model = fitted(train, hierarchy="weak", penalty=0.002, recipe=recipe)
         active, seconds = np.array(epochs).T
         axes[0].plot(active, label=name)
         axes[1].plot(np.arange(1, len(seconds)), seconds[1:], lw=1)

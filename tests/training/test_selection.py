@@ -71,6 +71,14 @@ def test_a_row_that_is_fitted_exactly_counts_with_its_error_if_left_out():
     assert z_of_level(len(data)) < z_of_level(0) / 2
 
 
+def test_evidence_is_measured_against_the_noise_that_the_fit_leaves():
+    random = np.random.default_rng(0)
+    level = random.integers(2, size=400)
+    data = pd.DataFrame({"x": level, "y": 10 * level + random.normal(size=400)})
+    standard_error = np.sqrt(1 / level.sum() + 1 / (400 - level.sum()))
+    assert evidence_of(trained(data))["x"].z == pytest.approx(10 / standard_error, rel=0.15)
+
+
 def test_very_few_events_keep_few_components():
     counts = []
     for seed in range(3):

@@ -194,7 +194,7 @@ class EvidenceRecipe:
     # Where found features outnumber the rest by more than this, the allowance grows in proportion.
     usual_odds: float = 0.3
     # However few the candidates, less than this is no evidence.
-    lowest_bar: float = 1.5
+    lowest_bar: float = 1.8
     lowest_pair_bar: float = 2.0
     # With many rows a trifle has evidence. A pair must also gain this share of what the model
     # explains, or of what it leaves, whichever is less.
@@ -206,6 +206,8 @@ class EvidenceRecipe:
     benefit_of_doubt: float = 0.2
     # A candidate this far under its bar is tried again only in a round that offers all.
     hopeless: float = 1.0
+    # A round with nothing new still weighs everything if the noise has fallen to this share.
+    quieter: float = 0.7
     # Main effects and pairs let in at once. Many of them stand in for each other, and leave again.
     admitted: tuple[int, int] = (100, 25)
     # In the whole fit of one output. Its matrices then take 40 MB each.

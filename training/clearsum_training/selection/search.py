@@ -39,6 +39,7 @@ class Search:
         self.required, self.barred = set(structure.kept), set[Component]()
         self.crowded_out: set[Component] = set()
         self._failed: set[Component] = set()
+        self._weighed_noise = fit.noise
         self._last_z: dict[Component, float] = {}
         self._bars = Bars([], len(fit.features), 0, self._recipe.evidence)
 
@@ -61,7 +62,9 @@ class Search:
                 if block in settled and term.functions.shape[1] <= self._room():
                     block.add(term)
                     added += 1
-            if added or self.fit.many_levels or letter == "A":
+            # Evidence is measured against the noise, so it is out of date once that has fallen.
+            is_stale = self.fit.noise < self._weighed_noise * self._recipe.evidence.quieter
+            if added or is_stale or self.fit.many_levels or letter == "A":
                 self.settle()
 
     def settle_on(self, components: Iterable[Component]) -> None:
@@ -73,7 +76,7 @@ class Search:
     def settle(self) -> None:
         fit, recipe = self.fit, self._recipe.evidence
         fit.linearise()
-        weighing = Weighing(fit, self._set_presence, recipe)
+        weighing, self._weighed_noise = Weighing(fit, self._set_presence, recipe), fit.noise
         for _ in range(recipe.sweeps):
             self._set_bars()
             weighing.sweep()
