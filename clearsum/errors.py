@@ -98,9 +98,15 @@ class InputError(ClearsumError):
 
     @property
     def message(self) -> Message:
-        lines: list[str] = [problem.message for problem in self.problems[:PROBLEMS_SHOWN]]
+        # Each column's first problem is shown before any column's second.
+        firsts: dict[str, int] = {}
+        for place, problem in enumerate(self.problems):
+            firsts.setdefault(problem.column, place)
+        places = list(dict.fromkeys([*firsts.values(), *range(len(self.problems))]))
+        lines: list[str] = [self.problems[each].message for each in sorted(places[:PROBLEMS_SHOWN])]
         if len(self.problems) > PROBLEMS_SHOWN:
-            lines.append("... and more")
+            others = ", ".join(map(quote, list(firsts)[PROBLEMS_SHOWN:]))
+            lines.append("... and more" + (f", also in {others}" if others else ""))
         if self.advice:
             lines.append(self.advice)
         with_breaks = [piece for line in lines for piece in ("\n", line)]
