@@ -16,6 +16,8 @@ from clearsum.errors import PROBLEMS_SHOWN, ClearsumError, InputError, Problem, 
 
 DecimalMark = Literal[".", ","]
 
+BYTES = pa.large_binary()
+
 
 @dataclass(frozen=True)
 class NumberStyle:
@@ -63,6 +65,17 @@ class Frame:
 
     def column(self, name: str) -> pa.Array:
         return self.columns[self.names.index(name)]
+
+    def readable(self, name: str) -> pa.Array:
+        """Return a column with any bytes as text. `column` keeps them, for copying to output."""
+        column = self.column(name)
+        if not is_bytes(column):
+            return column
+        try:
+            return column.cast(BYTES).cast(pa.large_string())
+        except pa.ArrowInvalid:
+            bad = np.array([not _is_utf8(cell or b"") for cell in column.to_pylist()])
+            raise InputError(self.problems(bad, name, why_not_text)) from None
 
     def filter(self, rows: Bools) -> "Frame":
         columns = [column.filter(pa.array(rows)) for column in self.columns]
@@ -129,14 +142,17 @@ def _to_column(name: object, cells: Any) -> pa.Array:
     texts = [
         None if gone else cell_text(cell) for cell, gone in zip(cells, is_missing, strict=True)
     ]
+    if any(issubclass(kind, bytes) for kind in kinds):
+        mixed = zip(cells, texts, strict=True)
+        return pa.array([cell if isinstance(cell, bytes) else text for cell, text in mixed], BYTES)
     return pa.array(texts, pa.string())
 
 
 def _plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Return one contiguous array, with text in a single type."""
+    """Return one contiguous array, of a type that is neither a dictionary nor a view."""
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    if pa.types.is_string_view(kind):
-        kind = pa.large_string()
+    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
+        kind = pa.large_string() if pa.types.is_string_view(kind) else BYTES
         if pa.types.is_dictionary(column.type):
             column = column.cast(pa.dictionary(column.type.index_type, kind))
     column = column.cast(kind)
@@ -147,6 +163,19 @@ def _plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def is_text(column: pa.Array) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
+def is_bytes(column: pa.Array) -> bool:
+    checks = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary)
+    return any(check(column.type) for check in checks)
+
+
+def _is_utf8(cell: bytes) -> bool:
+    return cell.decode(errors="replace").encode() == cell
+
+
+def why_not_text(cell: bytes) -> str:
+    return f"{quote(cell)} is not UTF-8 text; decode the bytes with their own encoding first"
 
 
 def is_number(column: pa.Array) -> bool:

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from itertools import zip_longest
 from typing import Any, Literal
 
@@ -11,9 +12,10 @@ from numpy.typing import NDArray
 
 from clearsum.arrays import Floats
 from clearsum.cells.frame import Frame
-from clearsum.cells.levels import distinct_cells, read_level
-from clearsum.cells.numbers import INFINITE, read_numbers
+from clearsum.cells.levels import LevelMatcher, distinct_cells, read_level
+from clearsum.cells.numbers import INFINITE, Numbers, read_numbers
 from clearsum.cells.text import BOOLEANS, USUALLY_MISSING, NameMatcher, loose_name
+from clearsum.cells.units import PERCENT
 from clearsum.core.features import UNSEEN_CODE, CategoricalFeature, Feature, NumericFeature
 from clearsum.errors import InputError, Problem, quote
 from clearsum.scoring.offset import Offset
@@ -41,7 +43,7 @@ class Encoder:
         self.features, self.offset = features, offset
         self.refuses_unseen = unseen == "refuse"
         self._levels = {
-            feature.name: NameMatcher(list(feature.codes))
+            feature.name: LevelMatcher(feature.codes)
             for feature in features
             if isinstance(feature, CategoricalFeature)
         }
@@ -69,17 +71,11 @@ class Encoder:
         names = frame.find(self.names)
         problems = []
         for place, (feature, name) in enumerate(zip(self.features, names, strict=False)):
-            if isinstance(feature, NumericFeature):
-                numbers = read_numbers(frame, name, feature.kind == "boolean", feature.special)
-                values[:, place], readable = numbers.values, ~numbers.bad
-                problems += numbers.problems
-            else:
-                cells, places = distinct_cells(frame, name)
-                values[:, place] = np.array([self._code(feature, cell) for cell in cells])[places]
-                readable = np.ones(len(frame), bool)
-            if self.refuses_unseen:
-                refused = readable & _is_unseen(feature, values[:, place])
-                problems += frame.problems(refused, name, _why_unseen)
+            try:
+                values[:, place], own = self._encode_column(feature, frame, name)
+            except InputError as error:
+                own = list(error.problems)
+            problems += own
         if self.offset:
             numbers = read_numbers(frame, names[-1])
             values[:, -1] = numbers.values
@@ -143,6 +139,21 @@ class Encoder:
             flags[values == codes] = SPECIAL
         return flags
 
+    def _encode_column(
+        self, feature: Feature, frame: Frame, name: str
+    ) -> tuple[Floats, list[Problem]]:
+        if isinstance(feature, NumericFeature):
+            numbers = read_numbers(frame, name, feature.kind == "boolean", feature.special)
+            values, readable = numbers.values, ~numbers.bad
+            problems = numbers.problems + _percentage_problems(frame, name, feature, numbers)
+        else:
+            cells, places = distinct_cells(frame, name)
+            values = np.array([self._code(feature, cell) for cell in cells])[places]
+            readable, problems = np.ones(len(frame), bool), []
+        if self.refuses_unseen:
+            problems += frame.problems(readable & _is_unseen(feature, values), name, _why_unseen)
+        return values, problems
+
     def _encode_cell(self, feature: Feature, cell: object) -> float:
         cell = _single_value(cell)
         if isinstance(feature, NumericFeature):
@@ -161,8 +172,8 @@ class Encoder:
         level = read_level(cell)
         if level is None:
             return math.nan
-        if len(found := self._levels[feature.name].candidates(level)) == 1:
-            return feature.codes[found[0]]
+        if (found := self._levels[feature.name].find(level)) is not None:
+            return feature.codes[found]
         return math.nan if level.casefold() in USUALLY_MISSING else UNSEEN_CODE
 
 
@@ -180,6 +191,23 @@ def _single_value(cell: object) -> object:
     return cell.item() if isinstance(cell, np.generic) else cell
 
 
+def _percentage_problems(
+    frame: Frame, name: str, feature: NumericFeature, numbers: Numbers
+) -> list[Problem]:
+    """A model that learned from 13.5 would misread 13.5%, which is 0.135."""
+    if numbers.unit != PERCENT:
+        return []
+    usual = float(np.median(np.abs(feature.knots)))
+    sizes = np.abs(np.where(np.isin(numbers.values, feature.special), np.nan, numbers.values))
+    if usual <= 1 or (sizes > usual / 10).any():
+        return []
+    cause = (
+        f"counts as hundredths, but training saw numbers around {usual:g} here; write it as a "
+        "plain number on that scale"
+    )
+    return frame.problems(sizes > 0, name, lambda cell: f"{quote(cell)} {cause}")
+
+
 def _offset_cell(offset: Offset, cell: object) -> float:
     value = _json_number(_single_value(cell), boolean=False)
     if not offset.is_valid(np.array([value]))[0]:
@@ -191,6 +219,8 @@ def _json_number(cell: object, boolean: bool) -> float:
     """JSON has numbers of its own, so text in their place is a caller's mistake."""
     if cell is None:
         return math.nan
+    if isinstance(cell, Decimal):
+        cell = math.nan if cell.is_nan() else float(cell)
     if boolean and isinstance(cell, str | bool) and (key := loose_name(str(cell))) in ("0", "1"):
         return float(key)
     if isinstance(cell, bool) or not isinstance(cell, int | float):

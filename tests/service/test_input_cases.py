@@ -1,6 +1,7 @@
 """Awkward values, which the Python API, batch scoring and REST must all treat alike."""
 
 import json
+from decimal import Decimal
 
 import pandas as pd
 import pytest
@@ -92,6 +93,25 @@ def test_missing_cells_of_a_pair_survive_export(model_folder):
     model = clearsum.load(model_folder / "regression.onnx")
     result = model.explain([USUAL | {"income": None, "debt": each} for each in (None, 0.0)])
     assert result.score[0] - result.score[1] == pytest.approx(2.0, abs=0.8)
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_an_export_scores_like_its_plain_values(cli, model_folder, tmp_path, ending):
+    path, source = model_folder / "binary.onnx", tmp_path / f"in.{ending}"
+    stored = {"months": Decimal("12.0000000000"), "region": b"north"} if ending == "parquet" else {}
+    exported = USUAL | {"income": "50%", "debt": "($0.25)"} | stored
+    getattr(pd.DataFrame([exported]), f"to_{ending}")(source, index=False)
+    assert cli("score", path, source, "--out", tmp_path / "out.parquet")[0] == 0
+    model = clearsum.load(path)
+    scores = [model.explain(data).score[0] for data in (pd.DataFrame([exported]), [USUAL | stored])]
+    scores.append(pd.read_parquet(tmp_path / "out.parquet").score[0])
+    assert scores == [model.explain([USUAL]).score[0]] * 3
+
+
+def test_rest_takes_no_text_for_a_percentage(client):
+    reply = client.post("/predict", json={"model": "binary", "records": [USUAL | {"debt": "5%"}]})
+    assert reply.status_code == 422
+    assert "not a JSON number" in reply.text
 
 
 @pytest.mark.parametrize("cell", ["abc", "1,200", True, float("inf")])
