@@ -69,7 +69,7 @@ def evaluate(model: Model, frame: Frame) -> Evaluation:
     if weight and not columns.candidates(weight):
         notes.append(f"the data has no column {quote(weight)}, so all rows weigh the same")
         weight = None
-    rows = usable_rows(frame, metadata.target, weight, metadata.offset, notes)
+    rows = usable_rows(frame, metadata.target, weight, metadata.offset, notes, metadata.labels)
     return Evaluation(len(frame), drifts, _judge(model, rows) if len(rows.frame) else None, notes)
 
 

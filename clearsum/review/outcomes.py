@@ -17,6 +17,7 @@ from clearsum.errors import InputError, quote
 from clearsum.scoring.offset import Offset
 
 LARGEST_TARGET = 1e100
+MOST_ADVISED_CLASSES = 30
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,21 @@ class Rows:
 
 
 def usable_rows(
-    frame: Frame, target: str, weight: str | None, offset: Offset | None, notes: list[str]
+    frame: Frame,
+    target: str,
+    weight: str | None,
+    offset: Offset | None,
+    notes: list[str],
+    classes: Sequence[Label] = (),
 ) -> Rows:
-    """What is dropped is counted in `notes`."""
+    """What is dropped is counted in `notes`. A target among `classes` is kept, even NA."""
     (target,) = frame.find([target])
-    gone, markers = _missing_targets(frame, target)
-    hint = f" ({', '.join(map(quote, markers))} counts as none)" if markers else ""
+    gone, markers = _missing_targets(frame, target, classes)
+    hint = (
+        f" ({', '.join(map(quote, markers))} counts as none; rename it if it is a class)"
+        if markers
+        else ""
+    )
     frame = _drop(frame, gone, f"have no target{hint}", notes)
     weights = np.ones(len(frame)) if weight is None else _read_weights(frame, weight)
     frame, weights = _drop(frame, weights == 0, "have a weight of 0", notes), weights[weights > 0]
@@ -74,7 +84,9 @@ def read_amounts(frame: Frame, name: str, task: Task) -> Floats:
         ((amounts == 0) & (task == "gamma"), "is not above 0, as gamma needs; tweedie allows 0"),
     ]
     if numbers.problems:
-        raise InputError(numbers.problems, "If the target holds classes, pass --task multiclass.")
+        has_few = len(distinct_cells(frame, name)[0]) <= MOST_ADVISED_CLASSES
+        advice = "If the target holds classes, pass --task multiclass." if has_few else ""
+        raise InputError(numbers.problems, advice)
     for bad, cause in checks:
         if bad.any():
             raise InputError(frame.problems(bad, name, partial(_because, cause)))
@@ -85,12 +97,14 @@ def _because(cause: str, cell: object) -> str:
     return f"{quote(cell)} {cause}"
 
 
-def _missing_targets(frame: Frame, name: str) -> tuple[Bools, list[str]]:
+def _missing_targets(frame: Frame, name: str, classes: Sequence[Label]) -> tuple[Bools, list[str]]:
     """Also return the markers that the user may have meant as a class."""
     cells, places = distinct_cells(frame, name)
     levels = [read_level(cell) for cell in cells]
-    gone = [level is None or level.casefold() in USUALLY_MISSING for level in levels]
-    return np.array(gone, bool)[places], list(filter(None, compress(levels, gone)))
+    words = USUALLY_MISSING - {str(label).casefold() for label in classes}
+    gone = [level is None or level.casefold() in words for level in levels]
+    markers = [cell.strip() for cell in compress(cells, gone) if isinstance(cell, str)]
+    return np.array(gone, bool)[places], list(filter(None, markers))
 
 
 def _drop(frame: Frame, rows: Bools, reason: str, notes: list[str]) -> Frame:
