@@ -7,26 +7,40 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clearsum.arrays import Floats
+from clearsum.arrays import Floats, Ints
 from clearsum.cells.dates import DATE_LIKE
 from clearsum.cells.frame import Frame, is_number, is_text
 from clearsum.cells.text import BOOLEANS, MISSING_NUMBER
+from clearsum.cells.units import SYMBOL
+from clearsum.errors import InputError
 
-Kind = Literal["numbers", "levels", "dates", "other"]
+# Codes are digits that are padded with zeros, such as 05081.
+Kind = Literal["numbers", "codes", "levels", "dates", "other"]
 
 # Digits with the dressing that people give numbers: a currency, separators, brackets, a unit.
+_SPACE = r"[ \x{a0}\x{202f}]"
 _NUMBER_LIKE = (
-    r"^[-+(−]?([A-Z]{3} |[A-Z]?[$€£¥₹] ?)?[-+]?[.,]?[0-9][0-9.,'\x{2019} \x{a0}\x{202f}]*"
-    r"([eE][-+]?[0-9]+)?( ?[%$€£¥₹]| [A-Z]{3})?[-)]?$"
+    rf"^[-+(−]?([A-Z]{{3}}{_SPACE}|({SYMBOL}|%){_SPACE}*)?[-+(−]?"
+    r"[.,]?[0-9][0-9.,'\x{2019} \x{a0}\x{202f}]*([eE][-+]?[0-9]+)?[-)]?"
+    rf"({_SPACE}?(%|{SYMBOL})|{_SPACE}[A-Z]{{3}})?[-)]?$"
 )
-_NUMBER_WITH_UNIT = r"^[-+]?[0-9][0-9.,]* ?[\pL/²³°]{1,8}$"
-_ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|key|index|row|no|number)([^a-z]|$))|[a-z]Id$|ID$")
+_NUMBER_WITH_UNIT = rf"^[-+]?[0-9]([0-9.,]|{_SPACE})*[\pL/²³°]{{1,8}}\.?$|^(kr|Fr|Rs)\.? ?[0-9]"
 # "36 months" and "60 months" are levels; hundreds of such values are amounts.
-MOST_LEVELS_WITH_UNITS = 30
+MOST_LEVELS_OF_NUMBERS = 30
+
+# PAID and BID are amounts.
+_ID_NAME = re.compile(
+    r"(?i:(^|[^a-z])(id([^a-z]|$)|key$)|[a-z][ _.-](no|nr|number)\.?$)|[a-z]Id$|(?<![AB])ID$"
+)
+# These words also name amounts, as in price_index, so they count only where no value repeats.
+_ROW_NAME = re.compile(r"(?i)(^|[^a-z])(key|index|row|no|number)([^a-z]|$)")
 
 
 def column_kind(frame: Frame, name: str) -> Kind:
-    column = frame.column(name)
+    try:
+        column = frame.readable(name)
+    except InputError:  # Bytes that are not text.
+        return "other"
     if is_number(column) or pa.types.is_boolean(column.type) or pa.types.is_null(column.type):
         return "numbers"
     if pa.types.is_temporal(column.type):
@@ -49,17 +63,33 @@ def column_kind(frame: Frame, name: str) -> Kind:
         return "numbers" if len(words) else "levels"
     if mostly(DATE_LIKE):
         return "dates"
-    if mostly(_NUMBER_LIKE) or (len(cells) > MOST_LEVELS_WITH_UNITS and mostly(_NUMBER_WITH_UNIT)):
-        return "numbers"
-    return "levels"
+    if mostly(_NUMBER_LIKE):
+        return "codes" if _are_padded(cells, counts.to_numpy()) else "numbers"
+    has_many = len(cells) > MOST_LEVELS_OF_NUMBERS
+    return "numbers" if has_many and mostly(_NUMBER_WITH_UNIT) else "levels"
 
 
-def holds_numbers(frame: Frame, name: str) -> bool:
-    return column_kind(frame, name) == "numbers"
-
-
-def is_row_id(name: str, values: Floats) -> bool:
-    """Whole numbers that never repeat, and that either count the rows or are named like an id."""
-    if (values != np.round(values)).any() or len(np.unique(values)) < len(values):
+def _are_padded(cells: pa.Array, counts: Ints) -> bool:
+    """Say whether zeros bring whole numbers to one width. A stray 007 among amounts does not."""
+    padded = np.array(pc.and_(pc.starts_with(cells, "0"), pc.ascii_is_decimal(cells)), bool)
+    widths = pc.utf8_length(cells).to_numpy()
+    padded &= widths > 1
+    # A sign or a fraction shows amounts, as in a file of fixed width.
+    if not padded.any() or pc.any(pc.match_substring_regex(cells, r"^[-+]|[.,][0-9]")).as_py():
         return False
-    return bool(np.ptp(values) < 1.05 * len(values) or _ID_NAME.search(name))
+    # A spreadsheet may have dropped the zeros of some rows, but a few rows alone prove nothing.
+    return bool(4 * counts[padded].sum() >= counts[~np.isin(widths, widths[padded])].sum())
+
+
+def is_id(name: str, values: Floats) -> bool:
+    """Whole numbers that seldom repeat, and that either count the rows or are named like an id."""
+    present = values[~np.isnan(values)]
+    if (present != np.round(present)).any():
+        return False
+    distinct = len(np.unique(present))
+    share = distinct / len(values)
+    # Amounts that were drawn at random would repeat far more before they filled their range.
+    counts_rows = share >= 0.8 and np.ptp(present) < 1.05 * distinct
+    is_named = (share > 0.5 and _ID_NAME.search(name)) or (share == 1 and _ROW_NAME.search(name))
+    # In a handful of rows, any column may look like either.
+    return bool(counts_rows or is_named) and (share == 1 or distinct > MOST_LEVELS_OF_NUMBERS)

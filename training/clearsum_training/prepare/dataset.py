@@ -2,16 +2,21 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from clearsum.arrays import Floats
 from clearsum.cells.frame import Frame
+from clearsum.cells.text import USUALLY_MISSING
 from clearsum.core.features import Feature
 from clearsum.core.formula import JOINER
 from clearsum.core.policy import Policy
-from clearsum.errors import ClearsumError, quote
+from clearsum.core.tasks import Label
+from clearsum.errors import ClearsumError, InputError, quote
 from clearsum.review.outcomes import Rows, read_outcomes, usable_rows
 from clearsum.scoring.encoding import Encoder
 from clearsum_training.options import Options
@@ -19,6 +24,7 @@ from clearsum_training.prepare.constraints import check_constraints, join_featur
 from clearsum_training.prepare.feature_builder import LeftOut, build_feature
 from clearsum_training.prepare.policy import make_policy
 from clearsum_training.prepare.roles import resolve_names, roles_of
+from clearsum_training.prepare.sentinels import sentinel_notes
 from clearsum_training.prepare.structure import make_structure
 from clearsum_training.prepare.target import Target, read_target
 from clearsum_training.prepare.validation import read_validation
@@ -71,23 +77,20 @@ def prepare(
     allow_tiny: bool = False,
     recipe: Recipe = RECIPE,
 ) -> Dataset:
-    """`allow_tiny` turns the limit on rows into a note, as scikit-learn expects."""
+    """`allow_tiny` does as scikit-learn expects: few rows get a note, and any label is a class."""
     options = resolve_names(frame, options)
     notes: list[str] = []
-    rows = _usable_rows(frame, options, notes)
     try:
-        _check_size(rows.weights)
-    except ClearsumError as error:
-        if not allow_tiny or len(rows.frame) < 2:
-            raise
-        notes.append(f"the model is unreliable: {error}")
-    target = read_target(rows.frame, options.target, options.task, options.positive, allow_tiny)
-    check_constraints(options, target.task)
-
-    features, left_out = _build_features(rows.frame, options, recipe.slots, notes)
+        rows, target = _read_outcomes(frame, options, allow_tiny, notes)
+        check_constraints(options, target.task)
+        features, left_out = _build_features(rows.frame, options, recipe.slots, notes)
+    except InputError as error:
+        raise _with_other_bad_columns(error, frame, options, recipe.slots) from None
     features, joints = join_features(features, options, recipe.slots, notes)
     _check_display_names([feature.name for feature in features])
     encoder = Encoder(features)
+    values = encoder.encode_frame(rows.frame)
+    notes += sentinel_notes(features, values)
     other_examples = (
         None if validation is None else _read_examples(validation, options, encoder, target, notes)
     )
@@ -96,9 +99,7 @@ def prepare(
         left_out=left_out,
         structure=make_structure(options, features, joints, notes),
         target=target,
-        training=Examples(
-            encoder.encode_frame(rows.frame), target.values, rows.weights, rows.offsets
-        ),
+        training=Examples(values, target.values, rows.weights, rows.offsets),
         validation=Validation("file") if other_examples else read_validation(rows.frame, options),
         validation_examples=other_examples,
         policy=make_policy(options, target.task, features, joints),
@@ -108,8 +109,59 @@ def prepare(
     )
 
 
-def _usable_rows(frame: Frame, options: Options, notes: list[str]) -> Rows:
-    return usable_rows(frame, options.target, options.weight, options.offset_column, notes)
+def _read_outcomes(
+    frame: Frame, options: Options, allow_tiny: bool, notes: list[str]
+) -> tuple[Rows, Target]:
+    # Labels such as NA count as missing, unless the user shows that they are classes.
+    classes = [] if options.positive is None else [options.positive]
+    if allow_tiny and options.task in ("binary", "multiclass"):
+        classes += USUALLY_MISSING
+    rows = _usable_rows(frame, options, classes, notes)
+    try:
+        _check_size(rows.weights, allow_tiny, notes)
+        target = read_target(rows.frame, options.target, options.task, options.positive, allow_tiny)
+    except InputError:
+        raise
+    except ClearsumError as error:  # The rows that were dropped may be the cause.
+        raise ClearsumError("\n".join([str(error), *notes])) from None
+    return rows, target
+
+
+def _usable_rows(
+    frame: Frame, options: Options, classes: Sequence[Label], notes: list[str]
+) -> Rows:
+    return usable_rows(frame, options.target, options.weight, options.offset_column, notes, classes)
+
+
+def _with_other_bad_columns(
+    first: InputError, frame: Frame, options: Options, recipe: SlotRecipe
+) -> InputError:
+    """Read each column on its own, so that one run names all that are bad."""
+    target, roles, errors = options.target, roles_of(options), [first]
+    with suppress(ClearsumError):
+        frame = usable_rows(frame, target, None, None, []).frame
+    readers: list[Callable[[], object]] = [
+        partial(read_target, frame, target, options.task, options.positive, as_given=True),
+        partial(usable_rows, frame, target, options.weight, None, []),
+        partial(usable_rows, frame, target, None, options.offset_column, []),
+        *(
+            partial(build_feature, frame, name, options, recipe, [])
+            for name in frame.names
+            if name and name not in roles
+        ),
+    ]
+    named = {problem.column for problem in first.problems}
+    for read in readers if len(frame) else ():
+        try:
+            read()
+        except InputError as error:
+            errors += [error] if error.problems[0].column not in named else []
+        except (ClearsumError, LeftOut):
+            continue
+    if len(errors) == 1:
+        return first
+    advice = dict.fromkeys(line for error in errors for line in error.advice.splitlines())
+    return InputError([each for error in errors for each in error.problems], "\n".join(advice))
 
 
 def _build_features(
@@ -141,7 +193,7 @@ def _read_examples(
         raise ClearsumError("choose one of validation, group and time")
     own_notes: list[str] = []
     try:
-        rows = _usable_rows(frame, options, own_notes)
+        rows = _usable_rows(frame, options, target.labels, own_notes)
         if not len(rows.frame):
             raise ClearsumError("it has no usable rows")
         outcomes = read_outcomes(rows.frame, options.target, target.task, target.labels)
@@ -152,18 +204,27 @@ def _read_examples(
     return Examples(values, outcomes, rows.weights, rows.offsets)
 
 
-def _check_size(weights: Floats) -> None:
+def _check_size(weights: Floats, allow_tiny: bool, notes: list[str]) -> None:
     """Bags hold rows out, so a weight cannot stand in for the rows that it sums up."""
-    if len(weights) < FEWEST_ROWS:
-        raise ClearsumError(
+    rows = len(weights)
+    shares = weights / weights.max(initial=0)
+    effective = shares.sum() ** 2 / np.square(shares).sum() if rows else 0
+    uneven = f"the weights are so uneven that the data counts for only {effective:.0f} rows"
+    if rows < FEWEST_ROWS:
+        fault = (
             f"training needs {FEWEST_ROWS} or more usable rows, whatever their weights, and there "
-            f"are {len(weights)}"
+            f"are {rows}"
         )
-    shares = weights / weights.max()
-    if (effective := shares.sum() ** 2 / np.square(shares).sum()) < FEWEST_ROWS / 2:
-        raise ClearsumError(
-            f"the weights are so uneven that the data counts for only {effective:.0f} rows"
-        )
+    elif effective < FEWEST_ROWS / 2:
+        fault = uneven
+    else:
+        return
+    if not allow_tiny or rows < 2:
+        raise ClearsumError(fault)
+    # Small data is let through, but not data of which a few weights leave next to nothing.
+    if effective < max(1.1, rows / 10):
+        raise ClearsumError(uneven)
+    notes.append(f"the model is unreliable: {fault}")
 
 
 def _check_display_names(names: list[str]) -> None:

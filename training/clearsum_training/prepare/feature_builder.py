@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 
-from clearsum.cells.frame import Frame
+from clearsum.cells.frame import Frame, is_bytes
 from clearsum.cells.levels import distinct_cells, read_level
-from clearsum.cells.numbers import read_numbers
+from clearsum.cells.numbers import Numbers, read_numbers
 from clearsum.cells.text import USUALLY_MISSING, NameMatcher, level_name, loose_name
 from clearsum.core.features import (
     LARGEST_KNOT,
@@ -17,8 +17,10 @@ from clearsum.core.features import (
 )
 from clearsum.errors import ClearsumError, InputError, quote
 from clearsum_training.options import Options
-from clearsum_training.prepare.column_kinds import column_kind, is_row_id
+from clearsum_training.prepare.column_kinds import MOST_LEVELS_OF_NUMBERS, column_kind, is_id
 from clearsum_training.prepare.knots import choose_knots
+from clearsum_training.prepare.roles import EVERY_COLUMN
+from clearsum_training.prepare.spellings import choose_spellings
 from clearsum_training.recipe import SlotRecipe
 
 # With a slot of their own. This bounds the file's size; less common levels count as rare.
@@ -37,13 +39,16 @@ def build_feature(
     frame: Frame, name: str, options: Options, recipe: SlotRecipe, notes: list[str]
 ) -> Feature:
     """Column names in `options` must be spelled as in the frame. Remarks are added to `notes`."""
-    if len(options.special.get(name, ())) > MOST_SPECIAL_CODES:
-        raise ClearsumError(f"{quote(name)} has over {MOST_SPECIAL_CODES} special codes")
+    _check_code_count(name, len(options.special.get(name, ())))
     if name in options.order:
         return _ordered(frame, name, options, notes)
     kind = column_kind(frame, name)
+    if kind == "codes" and (_direction(name, options) or name in options.special):
+        kind = "numbers"  # Either option says that the column holds amounts.
     if name in options.numeric or (kind == "numbers" and name not in options.categorical):
         return _numeric(frame, name, options, recipe, notes)
+    if kind == "codes" and name not in options.categorical:
+        return _padded_codes(frame, name, options, recipe, notes)
     if name in options.categorical or kind == "levels":
         if _direction(name, options):
             raise ClearsumError(
@@ -53,7 +58,18 @@ def build_feature(
         return _categorical(frame, name, options, recipe, notes)
     if kind == "dates":
         raise LeftOut("it holds dates; derive a number, such as an age in days")
+    if is_bytes(frame.column(name)):
+        raise LeftOut("it holds bytes that are not UTF-8 text; decode them first")
     raise LeftOut(f"it holds values of type {frame.column(name).type}")
+
+
+def _check_code_count(name: str, codes: int) -> None:
+    if codes > MOST_SPECIAL_CODES:
+        raise ClearsumError(f"{quote(name)} has over {MOST_SPECIAL_CODES} special codes")
+
+
+def _group_hint(has_repeats: bool) -> str:
+    return "; if rows that share it belong together, pass it as --group" if has_repeats else ""
 
 
 def _direction(name: str, options: Options) -> Direction:
@@ -63,31 +79,35 @@ def _direction(name: str, options: Options) -> Direction:
 def _numeric(
     frame: Frame, name: str, options: Options, recipe: SlotRecipe, notes: list[str]
 ) -> NumericFeature:
-    special = sorted({_special_number(name, text) for text in options.special.get(name, ())})
+    own, shared = (
+        {_special_number(each, text) for text in options.special.get(each, ())}
+        for each in (name, EVERY_COLUMN)
+    )
+    special = sorted(own | shared)
+    _check_code_count(name, len(special))
     numbers = read_numbers(frame, name, booleans=True, codes=special)
     if numbers.problems:
-        is_units_row = numbers.bad[0] and numbers.bad.sum() == 1
-        raise InputError(
-            numbers.problems,
-            ("If this row holds units, delete it. " if is_units_row else "")
-            + f"Correct the cells, or pass --categorical {quote(name)} or --ignore {quote(name)}.",
-        )
+        raise InputError(numbers.problems, _advice(frame, name, numbers))
     values = numbers.values + 0.0  # Makes -0.0 into 0.0.
     present = values[~np.isnan(values)]
     if len(present) == 0:
         raise LeftOut("every value is missing")
     if len(present) == len(values) and np.ptp(present) == 0:
         raise LeftOut("it is constant")
-    if name not in options.numeric and not _direction(name, options) and is_row_id(name, values):
-        raise LeftOut("it looks like a row id (--numeric keeps it)")
+    is_amount = name in options.numeric or _direction(name, options) or numbers.unit
+    if not is_amount and is_id(name, values):
+        hint = _group_hint(len(np.unique(present)) < len(present))
+        raise LeftOut(f"it looks like a row id (--numeric keeps it){hint}")
     if np.abs(present).max() > LARGEST_KNOT:
         raise ClearsumError(f"{quote(name)} holds numbers too large to work with")
 
-    for code in special:
+    for code in sorted(own):
         if not (present == code).any():
             notes.append(f"{quote(name)} never holds its special code {code:g}")
     ordinary = present[~np.isin(present, special)]
     if len(ordinary) == 0:
+        if not own:
+            raise LeftOut("it holds only special codes (--categorical keeps it)")
         raise ClearsumError(f"{quote(name)} holds only special codes; pass --categorical instead")
     knots, pair_knots = choose_knots(ordinary, recipe)
     return NumericFeature(
@@ -101,6 +121,15 @@ def _numeric(
     )
 
 
+def _advice(frame: Frame, name: str, numbers: Numbers) -> str:
+    """Levels are advised only for a few values: many amounts would lose their order and worth."""
+    is_units_row = numbers.bad[0] and numbers.bad.sum() == 1
+    advice = "If this row holds units, delete it.\n" if is_units_row else ""
+    if len(distinct_cells(frame, name)[0]) <= MOST_LEVELS_OF_NUMBERS:
+        advice += f"If {quote(name)} holds levels, pass --categorical {quote(name)}.\n"
+    return advice + "Correct the cells, and leave empty any whose value is unknown."
+
+
 def _special_number(name: str, text: str) -> float:
     try:
         if abs(code := float(text)) <= LARGEST_KNOT:
@@ -108,6 +137,18 @@ def _special_number(name: str, text: str) -> float:
     except ValueError:
         pass
     raise ClearsumError(f"the special code {quote(text)} of {quote(name)} is not a number")
+
+
+def _padded_codes(
+    frame: Frame, name: str, options: Options, recipe: SlotRecipe, notes: list[str]
+) -> CategoricalFeature:
+    way_round = "if they are amounts, pass it as --numeric"
+    try:
+        feature = _categorical(frame, name, options, recipe, notes)
+    except LeftOut as reason:
+        raise LeftOut(f"{reason}; its numbers are padded with zeros, so {way_round}") from None
+    notes.append(f"{quote(name)} is a category, as its numbers are padded with zeros; {way_round}")
+    return feature
 
 
 def _categorical(
@@ -130,7 +171,10 @@ def _categorical(
     common = [each for each in ranked if counts[each] >= options.min_level_rows or each in special]
     mostly_distinct = len(counts) > counts.total() / 2 and len(counts) > FEW_LEVELS
     if mostly_distinct and name not in options.categorical:
-        raise LeftOut("it looks like an id or free text (--categorical keeps it)")
+        # As a category it would be all rare levels, unless some of them are common.
+        way_round = " (--categorical keeps it)" if common else ""
+        hint = _group_hint(len(counts) < counts.total())
+        raise LeftOut(f"it looks like an id or free text{way_round}{hint}")
     levels = common[:MOST_LEVELS]
     if len(common) > MOST_LEVELS:
         notes.append(
@@ -207,4 +251,15 @@ def _count_levels(
     for marker in markers:
         del counts[marker]
         notes.append(f"{quote(name)}: read {quote(marker)} as missing")
-    return counts, has_blanks or bool(markers)
+    return _merge_spellings(name, counts, notes), has_blanks or bool(markers)
+
+
+def _merge_spellings(name: str, counts: Counter[str], notes: list[str]) -> Counter[str]:
+    chosen = choose_spellings(counts)
+    merged: Counter[str] = Counter()
+    for spelling, level in chosen.items():
+        merged[level] += counts[spelling]
+    if others := [each for each, level in chosen.items() if each != level and level in counts]:
+        shown = ", ".join(f"{quote(each)} as {quote(chosen[each])}" for each in others[:3])
+        notes.append(f"{quote(name)}: read {shown}{', ...' if len(others) > 3 else ''}")
+    return merged

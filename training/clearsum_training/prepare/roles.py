@@ -12,6 +12,8 @@ from clearsum_training.options import Options
 ROLES = ("target", "weight", "exposure", "offset", "group", "time")
 LISTS = ("categorical", "numeric", "increasing", "decreasing", "unpaired", "smooth")
 LISTS_OF_LISTS = ("joint", "keep", "forbidden_pairs")
+# In the option `special`, this stands for every numeric column.
+EVERY_COLUMN = "*"
 
 
 def roles_of(options: Options) -> dict[str, str]:
@@ -27,10 +29,14 @@ def resolve_names(frame: Frame, options: Options) -> Options:
         return tuple(frame.find(list(names)))
 
     update: dict[str, Any] = {option: find(getattr(options, option)) for option in LISTS}
-    for option, by_column in (("special", options.special), ("order", options.order)):
+    special = dict(options.special)
+    shared_codes = special.pop(EVERY_COLUMN, ())
+    for option, by_column in (("special", special), ("order", options.order)):
         update[option] = dict(zip(find(by_column), by_column.values(), strict=True))
         if len(update[option]) < len(by_column):
             raise ClearsumError(f"the option {option} names one column twice")
+    if shared_codes:
+        update["special"][EVERY_COLUMN] = shared_codes
     update["ignore"] = tuple(frame.find(options.ignore, unique=False))
     named = {option: set(names) for option, names in update.items()}
     for option in LISTS_OF_LISTS:

@@ -1,5 +1,6 @@
 """Read the target column, and work out the task."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,15 +8,18 @@ import numpy as np
 from clearsum.arrays import Floats
 from clearsum.cells.frame import Frame
 from clearsum.cells.levels import distinct_cells, read_level
-from clearsum.cells.text import NameMatcher, loose_name
+from clearsum.cells.text import NameMatcher, cell_text, loose_name
 from clearsum.core.tasks import Label, Task
 from clearsum.errors import ClearsumError, InputError, quote
 from clearsum.review.outcomes import read_amounts
-from clearsum_training.prepare.column_kinds import holds_numbers
+from clearsum_training.prepare.column_kinds import column_kind
+from clearsum_training.prepare.spellings import choose_spellings
 
 MOST_CLASSES = 100
 MOST_INFERRED_CLASSES = 10
 FEWEST_CLASS_ROWS = 3
+# The tail of a count thins out by degrees. A stray has this many times fewer rows than any class.
+STRAY_RATIO = 20
 
 
 @dataclass(frozen=True)
@@ -28,15 +32,16 @@ class Target:
 
 
 def read_target(
-    frame: Frame, name: str, task: Task | None, positive: str | None, allow_scarce: bool
+    frame: Frame, name: str, task: Task | None, positive: str | None, as_given: bool
 ) -> Target:
+    """With `as_given`, each value is a class however scarce it is, as scikit-learn expects."""
     task = task or _infer_task(frame, name)
     if positive is not None and task != "binary":
         raise ClearsumError(f"--positive needs a binary task, and this one is {task}")
     if task not in ("binary", "multiclass"):
         return Target(task, _read_amounts(frame, name, task))
 
-    labels, classes = _read_classes(frame, name, allow_scarce)
+    labels, classes = _read_classes(frame, name, as_given)
     if (len(labels) == 2) != (task == "binary"):
         shown = ", ".join(map(quote, labels[:5]))
         raise ClearsumError(
@@ -57,13 +62,36 @@ def read_target(
 
 def _infer_task(frame: Frame, name: str) -> Task:
     cells, _ = distinct_cells(frame, name)
-    if len({loose_name(read_level(cell) or "") for cell in cells}) <= 2:
+    keys: set[str] = set()
+    for cell in cells:
+        keys.add(loose_name(read_level(cell) or ""))
+        if len(keys) > 2:  # An amount may have millions more.
+            break
+    else:
         return "binary"
-    if not holds_numbers(frame, name):
+    kind = column_kind(frame, name)
+    if kind != "numbers" and (kind != "codes" or len(cells) <= MOST_CLASSES):
         return "multiclass"
-    numbers, counts = np.unique(_read_amounts(frame, name), return_counts=True)
-    are_codes = len(numbers) <= MOST_INFERRED_CLASSES and (numbers == numbers.round()).all()
-    return "multiclass" if are_codes and counts.min() >= FEWEST_CLASS_ROWS else "regression"
+    amounts = _read_amounts(frame, name)
+    numbers, places, counts = np.unique(amounts, return_inverse=True, return_counts=True)
+    is_common = counts >= FEWEST_CLASS_ROWS
+    classes, class_rows, stray_rows = (
+        numbers[is_common],
+        counts[is_common],
+        counts[~is_common].sum(),
+    )
+    if not 2 <= len(classes) <= MOST_INFERRED_CLASSES or (classes != classes.round()).any():
+        return "regression"
+    if not stray_rows:
+        return "multiclass"
+    if STRAY_RATIO * stray_rows > (class_rows.sum() if len(classes) == 2 else class_rows.min()):
+        return "regression"
+    cause = f"is a stray value, where nearly all are {' or '.join(f'{each:g}' for each in classes)}"
+    raise InputError(
+        frame.problems(~is_common[places], name, lambda cell: f"{quote(cell)} {cause}"),
+        "Correct or empty these cells. If the target is an amount, pass --task regression, or "
+        "--task poisson for a count.",
+    )
 
 
 def _read_amounts(frame: Frame, name: str, task: Task = "regression") -> Floats:
@@ -73,13 +101,19 @@ def _read_amounts(frame: Frame, name: str, task: Task = "regression") -> Floats:
     return amounts
 
 
-def _read_classes(frame: Frame, name: str, allow_scarce: bool) -> tuple[list[Label], Floats]:
+def _read_classes(frame: Frame, name: str, as_given: bool) -> tuple[list[Label], Floats]:
     cells, places = distinct_cells(frame, name)
     levels = [read_level(cell) or "" for cell in cells]
     spellings: dict[str, Label] = {}
-    for level, cell in zip(levels, cells, strict=True):
-        is_typed = isinstance(cell, bool | int | float)
-        spellings.setdefault(level, cell if is_typed else str(cell).strip())  # type: ignore[arg-type]
+    counts: Counter[str] = Counter()
+    for level, cell, rows in zip(levels, cells, np.bincount(places).tolist(), strict=True):
+        label = cell if isinstance(cell, bool | int | float) else str(cell_text(cell)).strip()
+        spellings.setdefault(level, label)
+        counts[level] += rows
+    if not as_given:
+        chosen = choose_spellings(counts)
+        levels = [chosen[level] for level in levels]
+        spellings = {level: spellings.get(level, level) for level in levels}
     if len(spellings) == 1:
         raise ClearsumError(f"the target {quote(name)} has one class only: {quote(levels[0])}")
     if len(spellings) > MOST_CLASSES:
@@ -95,7 +129,7 @@ def _read_classes(frame: Frame, name: str, allow_scarce: bool) -> tuple[list[Lab
 
     order = sorted(spellings, key=_sort_key)
     classes = np.array([order.index(level) for level in levels])[places]
-    if (scarce := np.bincount(classes)[classes] < FEWEST_CLASS_ROWS).any() and not allow_scarce:
+    if (scarce := np.bincount(classes)[classes] < FEWEST_CLASS_ROWS).any() and not as_given:
         cause = f"is a class with fewer than {FEWEST_CLASS_ROWS} rows"
         raise InputError(frame.problems(scarce, name, lambda cell: f"{quote(cell)} {cause}"))
     labels = [spellings[level] for level in order]
