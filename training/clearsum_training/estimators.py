@@ -21,7 +21,7 @@ from clearsum.errors import ClearsumError, quote
 from clearsum.explanation import Explanation
 from clearsum.format.model_file import write_model_file
 from clearsum.model import Model
-from clearsum_training.estimator_inputs import as_target, read_features, with_outcomes
+from clearsum_training.estimator_inputs import Columns, as_target, read_features, with_outcomes
 from clearsum_training.losses.scaled import LossFunction
 from clearsum_training.options import make_options
 from clearsum_training.prepare.dataset import prepare
@@ -135,20 +135,11 @@ class _Additive(BaseEstimator):
         return Model(file, type(self).__name__)
 
     def _options(self, X: Any, names: list[str], own: dict[str, Any]) -> dict[str, Any]:
-        def name_of(column: Column) -> str:
-            if isinstance(column, str):
-                return column
-            if not 0 <= column < len(names):
-                raise ClearsumError(f"there is no column {column} among {len(names)}")
-            return names[column]
-
-        given = {} if self.monotone is None else self.monotone
-        by_column = given.items() if isinstance(given, Mapping) else enumerate(given)
-        directions = {name_of(column): each for column, each in by_column}
+        columns = Columns.of(X, names)
+        directions = columns.entries("monotone", self.monotone)
         if any(each not in (-1, 0, 1) for each in directions.values()):
             raise ClearsumError("monotone must map each column to 1, -1 or 0")
-        categorical = [self.categorical] if isinstance(self.categorical, str) else self.categorical
-        levels = [] if categorical is None else list(map(name_of, categorical))
+        levels = columns.chosen("categorical", self.categorical)
         # A pandas category that holds numbers is still a category, unless it is given a direction.
         kinds = zip(names, getattr(X, "dtypes", ()), strict=False)
         levels += [
@@ -160,7 +151,7 @@ class _Additive(BaseEstimator):
             "increasing": [name for name, each in directions.items() if each > 0],
             "decreasing": [name for name, each in directions.items() if each < 0],
             "hierarchy": self.hierarchy,
-            "special": {name_of(column): codes for column, codes in (self.special or {}).items()},
+            "special": columns.entries("special", self.special),
             "categorical": list(dict.fromkeys(levels)),
             "device": self.device,
             "threads": self.threads,
