@@ -103,3 +103,71 @@ def test_pandas_categories_of_any_kind_are_categories(frame):
     )
     assert [each["kind"] for each in fitted.model_.describe()["features"]] == ["categorical"] * 2
     assert len(fitted.predict(X.assign(unused=pd.arrays.SparseArray(frame.debt)))) == len(X)
+
+
+@pytest.fixture(scope="module")
+def numbered():
+    """Columns whose labels are not their places, of which only the one labelled 0 matters."""
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=[2, 0, 1])
+    return X, AdditiveRegressor(monotone={0: 1}, threads=1).fit(X, X[0])
+
+
+def test_labels_that_are_numbers_are_matched_too(numbered):
+    X, fitted = numbered
+    assert fitted.score(X, X[0]) > 0.9
+    for other in (X[[0, 1, 2]], X.assign(extra=1), X.to_numpy(), dict(X[[1, 2, 0]].items())):
+        np.testing.assert_array_equal(fitted.predict(other), fitted.predict(X))
+    with pytest.raises(ClearsumError, match="'2': is not in the data"):
+        fitted.explain(X.set_axis([0, 1, 3], axis=1))
+
+
+def test_labels_that_fit_never_saw_are_not_guessed_at(numbered):
+    X, _ = numbered
+    fitted = AdditiveRegressor(threads=1).fit(X.to_numpy(), X[0])
+    named = X.set_axis(["x0", "x1", "x2"], axis=1)
+    for other in (pd.DataFrame(X.to_numpy()), named[["x2", "x0", "x1"]]):
+        np.testing.assert_array_equal(fitted.predict(other), fitted.predict(X.to_numpy()))
+    with pytest.raises(ClearsumError, match="by label or by place"):
+        fitted.predict(X)
+
+
+def test_a_dict_of_columns_and_a_series_of_directions_go_by_name(numbered):
+    X = numbered[0].set_axis(list("abc"), axis=1)
+    directions, keep = pd.Series({"c": 0, "b": 1, "a": -1}), {"keep": list("abc")}
+    estimator = AdditiveRegressor(monotone=directions, special={"*": [-9]}, options=keep, threads=1)
+    fitted = estimator.fit(dict(X.items()), X.b - X.a)
+    features = fitted.model_.describe()["features"]
+    assert [(each["name"], each["monotone"], each["special"]) for each in features] == [
+        (name, directions[name], [-9]) for name in "abc"
+    ]
+    np.testing.assert_array_equal(fitted.predict(X[list("cab")]), fitted.predict(X.to_numpy()))
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"monotone": [1, -1]}, "one entry for each of the 3 columns"),
+        ({"monotone": np.zeros(4)}, "one entry for each of the 3 columns"),
+        ({"monotone": pd.Series([1, -1])}, "one entry for each of the 3 columns"),
+        ({"categorical": [True, False]}, "one entry for each of the 3 columns"),
+        ({"monotone": {0: 1, "x1": -1}}, "names one column twice"),
+        ({"monotone": {3: 1}}, "no column has the label 3"),
+    ],
+)
+def test_parameters_that_do_not_fit_the_columns_are_refused(numbered, parameters, message):
+    X, _ = numbered
+    with pytest.raises(ClearsumError, match=message):
+        AdditiveRegressor(**parameters).fit(X, X[0])
+
+
+@pytest.mark.parametrize("rows", [10, 200])
+def test_one_overwhelming_weight_is_refused(frame, rows):
+    weights = [1e50] + [1] * (rows - 1)
+    with pytest.raises(ClearsumError, match="weights are so uneven"):
+        AdditiveRegressor().fit(frame[FEATURES][:rows], frame.amount[:rows], weights)
+
+
+def test_a_class_may_be_spelled_like_a_missing_value(numbered):
+    X, _ = numbered
+    y = np.where(X[0] > 0, "NA", "US")
+    assert AdditiveClassifier(threads=1).fit(X, y).score(X, y) > 0.9
