@@ -16,7 +16,7 @@ from clearsum.errors import PROBLEMS_SHOWN, ClearsumError, InputError, Problem, 
 
 DecimalMark = Literal[".", ","]
 
-BYTES = pa.large_binary()
+Bytes = bytes | bytearray
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Frame:
         if not is_bytes(column):
             return column
         try:
-            return column.cast(BYTES).cast(pa.large_string())
+            return column.cast(pa.large_binary()).cast(pa.large_string())
         except pa.ArrowInvalid:
             bad = np.array([not _is_utf8(cell or b"") for cell in column.to_pylist()])
             raise InputError(self.problems(bad, name, why_not_text)) from None
@@ -142,9 +142,11 @@ def _to_column(name: object, cells: Any) -> pa.Array:
     texts = [
         None if gone else cell_text(cell) for cell, gone in zip(cells, is_missing, strict=True)
     ]
-    if any(issubclass(kind, bytes) for kind in kinds):
+    if any(issubclass(kind, Bytes) for kind in kinds):
         mixed = zip(cells, texts, strict=True)
-        return pa.array([cell if isinstance(cell, bytes) else text for cell, text in mixed], BYTES)
+        return pa.array(
+            [cell if isinstance(cell, Bytes) else text for cell, text in mixed], pa.large_binary()
+        )
     return pa.array(texts, pa.string())
 
 
@@ -152,7 +154,7 @@ def _plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Return one contiguous array, of a type that is neither a dictionary nor a view."""
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
-        kind = pa.large_string() if pa.types.is_string_view(kind) else BYTES
+        kind = pa.large_string() if pa.types.is_string_view(kind) else pa.large_binary()
         if pa.types.is_dictionary(column.type):
             column = column.cast(pa.dictionary(column.type.index_type, kind))
     column = column.cast(kind)

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable
 import pyarrow as pa
 
 from clearsum.arrays import Ints
-from clearsum.cells.frame import Frame, why_not_text
+from clearsum.cells.frame import Bytes, Frame, why_not_text
 from clearsum.cells.text import ALWAYS_MISSING, AMBIGUOUS, NameMatcher, cell_text, level_name
 from clearsum.errors import ClearsumError, InputError, Problem
 
@@ -17,7 +17,7 @@ _PRINTED_BYTES = re.compile(r"""b(['"])([ -~]*)\1""")
 def read_level(cell: object) -> str | None:
     """Return a cell's level name, or None if it is missing."""
     try:
-        text = cell.decode() if isinstance(cell, bytes) else cell_text(cell)
+        text = cell.decode() if isinstance(cell, Bytes) else cell_text(cell)
     except UnicodeDecodeError as error:
         raise ClearsumError(why_not_text(error.object)) from None
     return None if text is None or text.strip().casefold() in ALWAYS_MISSING else level_name(text)

@@ -18,9 +18,10 @@ _CODES = (
     "ISK|JOD|JPY|KES|KRW|KWD|KZT|LKR|MAD|MXN|MYR|NGN|NOK|NZD|OMR|PEN|PHP|PKR|PLN|QAR|RMB|RON|RSD|"
     "RUB|SAR|SEK|SGD|THB|TRY|TWD|TZS|UAH|UGX|USD|VND|XAF|XOF|ZAR"
 )
-# Both Python and Arrow can read this pattern.
+# Both Python and Arrow can read these patterns.
 SYMBOL = "[A-Z]{0,2}[$£¥฿\u20a0-\u20bf]"
-_UNIT = re.compile(rf"{PERCENT}|{_CODES}|{SYMBOL}|(?:kr|Fr|Rs)\.?|zł|Kč|Ft|円|元")
+CURRENCY = rf"{_CODES}|{SYMBOL}|(?:kr|Fr|Rs)\.?|zł|Kč|Ft|円|元"
+_UNIT = re.compile(f"{PERCENT}|{CURRENCY}")
 _SAME_CURRENCY = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 
 # The point in Rs.500 belongs to the unit, and that in $.50 to the digits.

@@ -44,7 +44,7 @@ def test_text_is_text_in_any_of_arrows_types(kind):
 
 
 def test_bytes_from_python_are_text():
-    cells = [b"Sales   ", "Sales", np.nan, b""]
+    cells = [b"Sales   ", "Sales", np.nan, bytearray()]
     encoder, expected = category("Other", "Sales"), [1, 1, np.nan, np.nan]
     np.testing.assert_equal(encoded(encoder, pd.Series(cells)), expected)
     np.testing.assert_equal(encoder.encode_records([{"c": each} for each in cells])[:, 0], expected)

@@ -33,6 +33,7 @@ def amounts(low=1000, high=90_000, first=()):
     ("cells", "levels"),
     [
         (cycle("Café", "Café", "Cafe\u0301", "Bar"), ("Café", "Bar")),
+        (cycle("Cafe\u0301", "Cafe\u0301", "Bar"), ("Café", "Bar")),
         (cycle("New York", "New York", "New\u00a0York", "Rome"), ("New York", "Rome")),
         (cycle("north", "north", "south", first=["North", "NORTH"]), ("north", "south")),
         (cycle(b"Sales", b"Sales", b"Office"), ("Sales", "Office")),
@@ -132,6 +133,14 @@ def test_every_bad_column_is_named_at_once_and_none_is_advised_as_levels():
         prepared(table(**dict.fromkeys(names, cells)), weight="w")
     assert all(repr(name) in str(caught.value) for name in names)
     assert "--" not in str(caught.value)
+
+
+def test_many_amounts_never_become_levels_for_the_way_they_are_written():
+    assert (
+        prepared(table(c=[f"USD{each}" for each in amounts(0, 90)])).features[1].kind == "numeric"
+    )
+    with pytest.raises(ClearsumError, match=r"'\$\d+k' is not a number"):
+        prepared(table(c=[f"${each}k" for each in amounts(0, 90)]))
 
 
 def test_a_few_values_may_be_levels():

@@ -11,7 +11,7 @@ from clearsum.arrays import Floats, Ints
 from clearsum.cells.dates import DATE_LIKE
 from clearsum.cells.frame import Frame, is_number, is_text
 from clearsum.cells.text import BOOLEANS, MISSING_NUMBER
-from clearsum.cells.units import SYMBOL
+from clearsum.cells.units import CURRENCY, SYMBOL
 from clearsum.errors import InputError
 
 # Codes are digits that are padded with zeros, such as 05081.
@@ -24,7 +24,9 @@ _NUMBER_LIKE = (
     r"[.,]?[0-9][0-9.,'\x{2019} \x{a0}\x{202f}]*([eE][-+]?[0-9]+)?[-)]?"
     rf"({_SPACE}?(%|{SYMBOL})|{_SPACE}[A-Z]{{3}})?[-)]?$"
 )
-_NUMBER_WITH_UNIT = rf"^[-+]?[0-9]([0-9.,]|{_SPACE})*[\pL/²³°]{{1,8}}\.?$|^(kr|Fr|Rs)\.? ?[0-9]"
+_NUMBER_WITH_UNIT = (
+    rf"^[-+]?[0-9]([0-9.,]|{_SPACE})*[\pL/²³°]{{1,8}}\.?$|^-?({CURRENCY}) ?[0-9][0-9.,]*[kKmM]?$"
+)
 # "36 months" and "60 months" are levels; hundreds of such values are amounts.
 MOST_LEVELS_OF_NUMBERS = 30
 

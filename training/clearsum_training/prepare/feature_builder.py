@@ -157,6 +157,13 @@ def _categorical(
     counts, has_missing = _count_levels(frame, name, options, notes)
     if not counts:
         raise LeftOut("every value is missing")
+    if len(counts) > max(counts.total() / 2, FEW_LEVELS) and name not in options.categorical:
+        # As a category it would be all rare levels, unless some of them are common.
+        has_common = max(counts.values()) >= options.min_level_rows
+        way_round = " (--categorical keeps it)" if has_common else ""
+        hint = _group_hint(len(counts) < counts.total())
+        raise LeftOut(f"it looks like an id or free text{way_round}{hint}")
+    counts = _merge_spellings(name, counts, notes)
     if len(counts) == 1 and not has_missing:
         raise LeftOut("it is constant")
 
@@ -169,12 +176,6 @@ def _categorical(
     # Special codes come first, so that they keep a slot of their own in pairs too.
     ranked = sorted(counts, key=lambda level: (level not in special, -counts[level], level))
     common = [each for each in ranked if counts[each] >= options.min_level_rows or each in special]
-    mostly_distinct = len(counts) > counts.total() / 2 and len(counts) > FEW_LEVELS
-    if mostly_distinct and name not in options.categorical:
-        # As a category it would be all rare levels, unless some of them are common.
-        way_round = " (--categorical keeps it)" if common else ""
-        hint = _group_hint(len(counts) < counts.total())
-        raise LeftOut(f"it looks like an id or free text{way_round}{hint}")
     levels = common[:MOST_LEVELS]
     if len(common) > MOST_LEVELS:
         notes.append(
@@ -200,6 +201,7 @@ def _categorical(
 
 def _ordered(frame: Frame, name: str, options: Options, notes: list[str]) -> CategoricalFeature:
     counts, has_missing = _count_levels(frame, name, options, notes)
+    counts = _merge_spellings(name, counts, notes)
     matcher = NameMatcher(list(counts))
 
     def as_in_the_data(text: str) -> str:
@@ -235,7 +237,7 @@ def _ordered(frame: Frame, name: str, options: Options, notes: list[str]) -> Cat
 def _count_levels(
     frame: Frame, name: str, options: Options, notes: list[str]
 ) -> tuple[Counter[str], bool]:
-    """Return the rows of each level, and whether any value is missing."""
+    """Return the rows of each spelling, and whether any value is missing."""
     cells, places = distinct_cells(frame, name)
     counts: Counter[str] = Counter()
     has_blanks = False
@@ -251,7 +253,7 @@ def _count_levels(
     for marker in markers:
         del counts[marker]
         notes.append(f"{quote(name)}: read {quote(marker)} as missing")
-    return _merge_spellings(name, counts, notes), has_blanks or bool(markers)
+    return counts, has_blanks or bool(markers)
 
 
 def _merge_spellings(name: str, counts: Counter[str], notes: list[str]) -> Counter[str]:

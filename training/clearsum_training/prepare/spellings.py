@@ -1,5 +1,6 @@
 """Decide which spellings in a training column are one level."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
@@ -27,7 +28,7 @@ def choose_spellings(counts: Counter[str]) -> dict[str, str]:
         for group in same if stay_apart else [alike]:
             # A comma may part the items of a list, so it stays in the name.
             name = group[0] if "," in group[0] else number_name(group[0])
-            chosen |= dict.fromkeys(group, name)
+            chosen |= dict.fromkeys(group, unicodedata.normalize("NFC", name))
     return chosen
 
 
