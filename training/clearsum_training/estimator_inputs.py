@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
@@ -53,7 +54,7 @@ def read_features(estimator: BaseEstimator, X: Any, reset: bool) -> Frame:
 
 
 def _labels_of(X: Any) -> list[Any] | None:
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not issparse(X):  # One kind of sparse matrix is a dict.
         return list(X)
     return list(getattr(X, "column_names", X.columns)) if hasattr(X, "columns") else None
 
