@@ -7,6 +7,7 @@ import numpy as np
 from clearsum.cells.frame import Frame, is_bytes
 from clearsum.cells.levels import distinct_cells, read_level
 from clearsum.cells.numbers import Numbers, read_numbers
+from clearsum.cells.spellings import choose_spellings
 from clearsum.cells.text import USUALLY_MISSING, NameMatcher, level_name, loose_name
 from clearsum.core.features import (
     LARGEST_KNOT,
@@ -20,7 +21,6 @@ from clearsum_training.options import Options
 from clearsum_training.prepare.column_kinds import MOST_LEVELS_OF_NUMBERS, column_kind, is_id
 from clearsum_training.prepare.knots import choose_knots
 from clearsum_training.prepare.roles import EVERY_COLUMN
-from clearsum_training.prepare.spellings import choose_spellings
 from clearsum_training.recipe import SlotRecipe
 
 # With a slot of their own. This bounds the file's size; less common levels count as rare.

@@ -8,12 +8,12 @@ import numpy as np
 from clearsum.arrays import Floats
 from clearsum.cells.frame import Frame
 from clearsum.cells.levels import distinct_cells, read_level
+from clearsum.cells.spellings import choose_spellings
 from clearsum.cells.text import NameMatcher, cell_text, loose_name
 from clearsum.core.tasks import Label, Task
 from clearsum.errors import ClearsumError, InputError, quote
 from clearsum.review.outcomes import read_amounts
 from clearsum_training.prepare.column_kinds import column_kind
-from clearsum_training.prepare.spellings import choose_spellings
 
 MOST_CLASSES = 100
 MOST_INFERRED_CLASSES = 10
