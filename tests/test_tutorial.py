@@ -69,6 +69,7 @@ def run(tmp_path_factory):
         "PORT": str(free_port()),
         "BENTOML_HOME": str(scratch),
         "no_proxy": "127.0.0.1",
+        "PYTHONUNBUFFERED": "1",  # Results and notes come in the order that a terminal shows.
     }
     with (scratch / "output").open("w") as output:
         shell = subprocess.Popen(
