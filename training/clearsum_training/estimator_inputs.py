@@ -1,5 +1,6 @@
 """Turn what scikit-learn passes to an estimator into a frame, and find the columns it names."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -145,6 +146,20 @@ def as_target(y: Any, estimator: BaseEstimator) -> NDArray[Any]:
     target: NDArray[Any] = column_or_1d(y, warn=True)
     assert_all_finite(target, input_name="y")
     return target
+
+
+def warn_of_other_row_order(X: Any, **columns: Any) -> None:
+    """Rows go by place, as in all of scikit-learn, though a pandas index may say otherwise."""
+    rows: Any = getattr(X, "index", None)
+    for name, column in columns.items():
+        own: Any = getattr(column, "index", None)
+        are_indexed = hasattr(rows, "isin") and hasattr(own, "isin")
+        if are_indexed and not own.equals(rows) and own.isin(rows).all() and rows.isin(own).all():
+            warnings.warn(
+                f"{name} has the index of X in another order, but rows are matched by place; to "
+                f"match them by index, pass {name}.loc[X.index]",
+                stacklevel=4,
+            )
 
 
 def with_outcomes(
