@@ -21,7 +21,13 @@ from clearsum.errors import ClearsumError, quote
 from clearsum.explanation import Explanation
 from clearsum.format.model_file import write_model_file
 from clearsum.model import Model
-from clearsum_training.estimator_inputs import Columns, as_target, read_features, with_outcomes
+from clearsum_training.estimator_inputs import (
+    Columns,
+    as_target,
+    read_features,
+    warn_of_other_row_order,
+    with_outcomes,
+)
 from clearsum_training.losses.scaled import LossFunction
 from clearsum_training.options import make_options
 from clearsum_training.prepare.dataset import prepare
@@ -111,6 +117,7 @@ class _Additive(BaseEstimator):
         own_options: dict[str, Any],
     ) -> Model:
         features = read_features(self, X, reset=True)
+        warn_of_other_row_order(X, y=y, sample_weight=sample_weight)
         name, weighted = getattr(y, "name", None), sample_weight is not None
         frame, roles = with_outcomes(features, name, as_target(y, self), sample_weight)
         other = None
