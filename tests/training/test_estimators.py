@@ -171,3 +171,19 @@ def test_a_class_may_be_spelled_like_a_missing_value(numbered):
     X, _ = numbered
     y = np.where(X[0] > 0, "NA", "US")
     assert AdditiveClassifier(threads=1).fit(X, y).score(X, y) > 0.9
+
+
+def test_a_target_whose_index_is_in_another_order_gives_a_warning(numbered):
+    X, _ = numbered
+    with pytest.warns(UserWarning, match="y has the index of X in another order"):
+        AdditiveRegressor(threads=1).fit(X, X[0][::-1])
+
+
+def test_a_target_and_weights_may_carry_units(numbered):
+    X, _ = numbered
+    y, weights = (X[0] * 9000).round(), np.arange(200) % 3 + 1
+    plain = AdditiveRegressor(threads=1).fit(X, y, weights)
+    dressed = AdditiveRegressor(threads=1).fit(
+        X, y.map("${:,.0f}".format), [f"{each} €" for each in weights]
+    )
+    np.testing.assert_array_equal(dressed.predict(X), plain.predict(X))
