@@ -4,6 +4,7 @@ A partition is a row group of a Parquet file, or the whole of any other file.
 """
 
 import hashlib
+import json
 import shutil
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -35,6 +36,7 @@ class _Partition:
     """`rejects` is written last, so the partition is done once that file exists."""
 
     source: Path
+    folder: Path | None
     row_group: int | None
     results: Path
 
@@ -46,6 +48,7 @@ class _Partition:
 def score_on_cluster(
     model: Model,
     hashes: Mapping[Path, str],
+    input_folder: Path | None,
     destination: Path,
     options: ScoreOptions,
     scheduler: str,
@@ -54,12 +57,14 @@ def score_on_cluster(
     """`hashes` has the SHA-256 of each input. Saved partitions are deleted after the last yield."""
     device = model.session.device
     work = destination.absolute().with_name(f".{destination.name}.partitions")
-    folder = work / _fingerprint(model.id, device, options, _software())
+    folder = work / _fingerprint(model.id, device, options, input_folder, _software())
     folder.mkdir(parents=True, exist_ok=True)
     with replacing(folder / MODEL_FILE) as temporary:
         temporary.write_bytes(model.file.content)
     partitions = [
-        _Partition(path, group, folder / f"{_fingerprint(path, digest)}-{group or 0}.results")
+        _Partition(
+            path, input_folder, group, folder / f"{_fingerprint(path, digest)}-{group or 0}.results"
+        )
         for path, digest in hashes.items()
         for group in row_groups(path)
     ]
@@ -117,9 +122,11 @@ def _score(
         )
     if not (model_path := partition.results.with_name(MODEL_FILE)).exists():
         raise ClearsumError(f"a worker cannot see {model_path.parent}; all must share one folder")
+    model, folder = _load(model_path, device), partition.folder and base / partition.folder
     scored_parts = score_parts(
-        _load(model_path, device), base / partition.source, options, 1, partition.row_group
+        model, base / partition.source, options, 1, folder, partition.row_group
     )
+    notes: list[str] = []
     rejects, empty_lines, writer = [REJECTS.empty_table()], 0, None
     with replacing(partition.results) as temporary, temporary.open("wb") as file:
         for part in scored_parts:
@@ -127,9 +134,11 @@ def _score(
             writer.write_table(part.results)
             rejects.append(part.rejects)
             empty_lines += part.empty_lines
+            notes += part.notes
         if writer:
             writer.close()  # Where every row was rejected, only this writes the schema.
-    rejected = pa.concat_tables(rejects).replace_schema_metadata({"empty_lines": str(empty_lines)})
+    facts = {"empty_lines": str(empty_lines), "notes": json.dumps(notes)}
+    rejected = pa.concat_tables(rejects).replace_schema_metadata(facts)
     rejected = rejected.set_column(0, "file", pa.repeat(str(partition.source), len(rejected)))
     with (
         replacing(partition.rejects) as temporary,
@@ -145,10 +154,13 @@ def _read_saved(partition: _Partition) -> Iterator[Scored]:
         rejects = saved.read_all()
     with pa.ipc.open_stream(partition.results) as stream:
         empty_lines = int(rejects.schema.metadata[b"empty_lines"])
+        notes = tuple(json.loads(rejects.schema.metadata.get(b"notes", "[]")))
         nothing = stream.schema.empty_table()
-        # The partition's rejects and empty lines are counted once, with its first results.
-        first = Scored(partition.source, 1, nothing, rejects.replace_schema_metadata(), empty_lines)
-        rest = replace(first, rejects=REJECTS.empty_table(), empty_lines=0)
+        # The partition's rejects, empty lines and notes are counted once, with its first results.
+        first = Scored(
+            partition.source, 1, nothing, rejects.replace_schema_metadata(), empty_lines, notes
+        )
+        rest = replace(first, rejects=REJECTS.empty_table(), empty_lines=0, notes=())
         results = (pa.Table.from_batches([batch]) for batch in stream)
         yield replace(first, results=next(results, nothing))
         yield from (replace(rest, results=each) for each in results)

@@ -36,7 +36,8 @@ def score_files(
     listener: Listener = lambda share, counts: None,
 ) -> Counts:
     """Write one row for each row of a file or folder, in order. An error leaves all as it was."""
-    files = list_files(source)
+    files, _, notes = list_files(source)
+    folder = source if source.is_dir() else None
     with ExitStack() as stack:
         # These are put in place in the reverse order, so a receipt never comes before its files.
         receipt = stack.enter_context(replacing(receipt_path(destination)))
@@ -46,16 +47,18 @@ def score_files(
         hashes = {path: hash_file(path) for path in files}
         if scheduler is None:
             scored_parts = (
-                each for path in files for each in score_parts(model, path, options, threads)
+                each
+                for path in files
+                for each in score_parts(model, path, options, threads, folder)
             )
         else:
             from clearsum.batch.cluster import score_on_cluster  # Dask is optional.
 
             scored_parts = score_on_cluster(
-                model, hashes, destination, options, scheduler, listener
+                model, hashes, folder, destination, options, scheduler, listener
             )
 
-        counts, sizes = Counts(), [size for size, _ in stamps]
+        counts, sizes = Counts(warnings=notes), [size for size, _ in stamps]
         spans = dict(zip(files, zip(accumulate([0, *sizes]), sizes, strict=False), strict=True))
         for part, results in _in_one_schema(stack.enter_context(closing(scored_parts))):
             results_out.write(results)
@@ -94,14 +97,20 @@ def _in_one_schema(scored_parts: Iterator[Scored]) -> Iterator[tuple[Scored, pa.
     """A kept column may have another type or letter case in a later file."""
     schema = None
     for part in scored_parts:
-        schema = schema or part.results.schema
+        # A column of nothing but nulls may have no type, and a later file's values need one.
+        schema = schema or pa.schema(
+            each.with_type(pa.string()) if each.type == pa.null() else each
+            for each in part.results.schema
+        )
         results = part.results.rename_columns(schema.names)
         for place, (wanted, column) in enumerate(zip(schema, results.columns, strict=True)):
             if column.type == wanted.type:
                 continue
             try:
                 cast = column.cast(wanted.type)
-                is_intact = cast.cast(column.type).equals(column)
+                is_intact = column.null_count == len(column) or cast.cast(column.type).equals(
+                    column
+                )
             except pa.ArrowException:
                 is_intact = False
             if not is_intact:

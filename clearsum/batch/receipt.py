@@ -35,12 +35,14 @@ class Counts:
     empty_lines: int = 0
     unseen: Counter[str] = field(default_factory=Counter)
     missing: Counter[str] = field(default_factory=Counter)
+    warnings: list[str] = field(default_factory=list)
 
     def add(self, part: Scored) -> None:
         self.read += len(part.results) + len(part.rejects)
         self.scored += len(part.results)
         self.rejected += len(part.rejects)
         self.empty_lines += part.empty_lines
+        self.warnings += part.notes
         by_kind = {"unseen": self.unseen, "missing": self.missing}
         for pattern in pc.value_counts(part.results["flags"]).to_pylist():
             text, rows = pattern["values"], pattern["counts"]

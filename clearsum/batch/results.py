@@ -15,6 +15,7 @@ from clearsum.cells.frame import Frame
 from clearsum.errors import ClearsumError, InputError, Message, quote
 from clearsum.files.parts import TYPED_CELLS, FileOptions, Part
 from clearsum.files.reading import read_parts
+from clearsum.files.writing import as_records
 from clearsum.model import Model
 
 REJECTS = pa.schema(
@@ -48,6 +49,7 @@ class Scored:
     results: pa.Table
     rejects: pa.Table
     empty_lines: int
+    notes: tuple[str, ...]
 
 
 def score_parts(
@@ -55,14 +57,20 @@ def score_parts(
     source: Path,
     options: ScoreOptions,
     threads: int = 1,
+    folder: Path | None = None,
     row_group: int | None = None,
 ) -> Iterator[Scored]:
-    """Yield results in order, with only a few parts in memory at a time."""
+    """Yield results in order, with only a few parts in memory at a time.
+
+    `folder` is the one that the user named, if the file is one of a folder's.
+    """
     metadata = model.metadata
     most_rows = TYPED_CELLS // (len(metadata.components) * metadata.outputs) + 1
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Scored]] = deque()
-        for whole in read_parts(source, options.file, row_group, options.rejects):
+        for whole in read_parts(
+            source, options.file, metadata.features, folder, row_group, options.rejects
+        ):
             for part in _cut(whole, most_rows):
                 running.append(pool.submit(_score, model, source, part, options))
                 if len(running) > threads:
@@ -107,7 +115,7 @@ def _score(model: Model, source: Path, part: Part, options: ScoreOptions) -> Sco
     if uses > 1:
         raise ClearsumError(f"two columns of the output would be named {quote(name)}")
     in_order = pa.Table.from_pylist(rejects, REJECTS).sort_by("row")
-    return Scored(source, part.share_read, results, in_order, part.empty_lines)
+    return Scored(source, part.share_read, results, in_order, part.empty_lines, part.notes)
 
 
 def _encode_good_rows(model: Model, frame: Frame) -> tuple[Floats, dict[int, str]]:
@@ -125,9 +133,8 @@ def _encode_good_rows(model: Model, frame: Frame) -> tuple[Floats, dict[int, str
 
 
 def _describe(frame: Frame, causes: dict[int, str]) -> Iterator[dict[str, object]]:
-    by_row = zip(*(column.to_pylist() for column in frame.columns), strict=True)
-    for place, (row, cells) in enumerate(zip(frame.row_ids.tolist(), by_row, strict=True)):
-        record = dict(zip(frame.names, cells, strict=True))
+    records = as_records(frame.names, frame.columns)
+    for place, (row, record) in enumerate(zip(frame.row_ids.tolist(), records, strict=True)):
         yield {
             "row": row + 1,
             "line": None if frame.lines is None else int(frame.lines[place]),

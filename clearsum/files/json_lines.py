@@ -2,18 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from io import TextIOWrapper
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 from pydantic_core import from_json, to_json
 
-from clearsum.cells.frame import Frame
 from clearsum.cells.text import cell_text, loose_name
 from clearsum.errors import ClearsumError, Message, Option, quote
+from clearsum.files.frames import FileFrame
+from clearsum.files.opening import line_blocks, open_text
 from clearsum.files.parts import TEXT_CELLS, FileOptions, Malformed, Part
 
 MOST_FIELDS = 10_000
@@ -27,10 +27,9 @@ def read_json_lines(path: Path, options: FileOptions) -> Iterator[Part]:
                 "JSON writes numbers with a decimal point, so leave ", Option("decimal"), " out"
             )
         )
-    size = path.stat().st_size
-    with path.open("rb") as raw, TextIOWrapper(raw, options.encoding) as file:
+    with open_text(path, options.encoding) as (file, _):
         types = _survey(file)
-        file.seek(0)
+    with open_text(path, options.encoding) as (file, share_read):
         lines = enumerate(_lines(file))
         while chunk := list(islice(lines, max(1, TEXT_CELLS // len(types)))):
             kept = [(row, line, each) for row, (line, each) in chunk if isinstance(each, dict)]
@@ -39,7 +38,7 @@ def read_json_lines(path: Path, options: FileOptions) -> Iterator[Part]:
                 for row, (line, each) in chunk
                 if isinstance(each, str)
             ]
-            frame = Frame(
+            frame = FileFrame(
                 names=[name.strip() for name in types],
                 columns=[
                     _column([record.get(name) for _, _, record in kept], kind)
@@ -49,13 +48,13 @@ def read_json_lines(path: Path, options: FileOptions) -> Iterator[Part]:
                 lines=np.array([line for _, line, _ in kept], np.int64),
                 style=options.style,
             )
-            yield Part(frame, raw.tell() / size, tuple(malformed))
+            yield Part(frame, share_read(), tuple(malformed))
 
 
-def _lines(file: TextIO) -> Iterator[tuple[int, dict[str, Any] | str]]:
+def _lines(file: IO[str]) -> Iterator[tuple[int, dict[str, Any] | str]]:
     """Yield each line that is not blank, with its number: as a record, or else as its text."""
-    for number, line in enumerate(file, start=1):
-        if text := line.removeprefix("\ufeff").strip():
+    for number, line in enumerate(chain.from_iterable(line_blocks(file)), start=1):
+        if text := line.decode().removeprefix("\ufeff").strip():
             try:
                 record = from_json(text)
             except ValueError:
@@ -63,7 +62,7 @@ def _lines(file: TextIO) -> Iterator[tuple[int, dict[str, Any] | str]]:
             yield number, record if isinstance(record, dict) else text
 
 
-def _survey(file: TextIO) -> dict[str, pa.DataType]:
+def _survey(file: IO[str]) -> dict[str, pa.DataType]:
     kinds: defaultdict[str, set[type]] = defaultdict(set)
     in_one_record: set[str] = set()
     for _, record in _lines(file):

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from io import BytesIO, TextIOWrapper
 from typing import NamedTuple
 
-from clearsum.cells.frame import DecimalMark, Frame, NumberStyle
+from clearsum.cells.frame import DecimalMark, NumberStyle
 from clearsum.errors import ClearsumError, Message, Option, quote
+from clearsum.files.frames import FileFrame
 
 # A part holds about this many cells, so that memory follows neither a file's length nor its width.
 TEXT_CELLS, TYPED_CELLS = 2**18, 2**21
@@ -18,6 +19,7 @@ class FileOptions:
     encoding: str = "utf-8"
     decimal: DecimalMark | None = None
     sheet: str | None = None
+    header_row: int | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -33,7 +35,7 @@ class FileOptions:
 
 
 class Malformed(NamedTuple):
-    """A row that cannot be cut into the file's columns. `row` counts from 0, and `line` from 1."""
+    """A row that is not one of the file's records. `row` counts from 0, and `line` from 1."""
 
     row: int
     line: int
@@ -46,9 +48,13 @@ class Malformed(NamedTuple):
 
 @dataclass(frozen=True)
 class Part:
-    """A stretch of a file. `empty_lines` counts those skipped for holding only separators."""
+    """A stretch of a file. `empty_lines` counts those skipped for holding only separators.
 
-    frame: Frame
+    `notes` warn of rows that were read in a way that the user may not expect.
+    """
+
+    frame: FileFrame
     share_read: float
     malformed: tuple[Malformed, ...] = ()
     empty_lines: int = 0
+    notes: tuple[str, ...] = ()

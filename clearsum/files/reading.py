@@ -1,54 +1,66 @@
-"""The one way in for users' files: CSV, TSV, Parquet, JSON Lines and xlsx, whole or in parts."""
+"""The one way in for users' rows: a file or a folder of any format, whole or in parts."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from clearsum.cells.frame import Frame
-from clearsum.errors import ClearsumError, Message, Option, quote
-from clearsum.files.delimited import read_delimited
+from clearsum.cells.text import NameMatcher
+from clearsum.core.features import Feature
+from clearsum.errors import ClearsumError, Message, Option
+from clearsum.files.folders import Listing, list_folder, partition_cells
+from clearsum.files.frames import FileFrame, join_frames
+from clearsum.files.grids.delimited import read_delimited
 from clearsum.files.json_lines import read_json_lines
+from clearsum.files.opening import FORMATS, format_of, unpacks_to_over
 from clearsum.files.parquet import count_row_groups, read_parquet
 from clearsum.files.parts import FileOptions, Part
 
-FORMATS = {
-    **dict.fromkeys([".csv", ".tsv", ".txt"], "text"),
-    **dict.fromkeys([".parquet", ".pq"], "parquet"),
-    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
-    **dict.fromkeys([".xlsx", ".xlsm"], "xlsx"),
-}
-NOT_READ = {
-    **dict.fromkeys([".xls", ".xlsb", ".ods"], "save it as xlsx or CSV"),
-    **dict.fromkeys([".gz", ".zip", ".bz2", ".xz", ".zst"], "unpack it first"),
-}
+
+def read_file(source: Path, options: FileOptions, features: Sequence[Feature] = ()) -> Frame:
+    """Read a file, or all the files of a folder, as one frame."""
+    frames = list(read_frames(source, options, features))
+    with _reading(source):
+        return join_frames(frames)
 
 
-def read_file(path: Path, options: FileOptions) -> Frame:
-    frames = [part.frame for part in read_parts(path, options)]
-    by_column = zip(*(each.columns for each in frames), strict=True)
-    lines = [each.lines for each in frames if each.lines is not None]
-    return replace(
-        frames[0],
-        columns=[pa.concat_arrays(chunks) for chunks in by_column],
-        row_ids=np.concatenate([each.row_ids for each in frames]),
-        lines=np.concatenate(lines) if lines else None,
-    )
+def read_frames(
+    source: Path, options: FileOptions, features: Sequence[Feature] = ()
+) -> Iterator[FileFrame]:
+    """Yield the rows of a file or folder a part at a time. Warnings go to standard error."""
+    files, _, notes = list_files(source)
+    _warn(notes)
+    folder = source if source.is_dir() else None
+    for path in files:
+        for part in read_parts(path, options, features, folder):
+            _warn(part.notes)
+            yield replace(part.frame, files={0: path} if folder else {})
 
 
 def read_parts(
-    path: Path, options: FileOptions, row_group: int | None = None, allow_malformed: bool = False
+    path: Path,
+    options: FileOptions,
+    features: Sequence[Feature] = (),
+    folder: Path | None = None,
+    row_group: int | None = None,
+    allow_malformed: bool = False,
 ) -> Iterator[Part]:
-    """Yield the file's rows in order, in at least one part."""
+    """Yield one file's rows in order, in at least one part.
+
+    A model's `features` show whether "Total" is a level. `folder` is where partitions start.
+    """
+    partition = partition_cells(path, folder) if folder else {}
     with _reading(path):
         try:
-            for part in _read_by_format(path, options, row_group):
+            for part in _read_by_format(path, options, features, row_group):
                 if part.malformed and not allow_malformed:
                     raise ClearsumError(str(part.malformed[0]))
-                yield part
+                notes = tuple(f"in {path}, {note}" for note in part.notes)
+                yield replace(part, frame=_with_partition(part.frame, partition), notes=notes)
         except UnicodeError as error:
             raise ClearsumError(
                 Message(
@@ -60,47 +72,61 @@ def read_parts(
             ) from error
 
 
-def list_files(source: Path) -> list[Path]:
-    """Return a file, or the files under a folder by name, without hidden ones and _SUCCESS."""
+def list_files(source: Path) -> Listing:
+    """List a file, or the files under a folder, all of which are of a known format."""
     if not source.is_dir():
-        return [source]
-    files = sorted(
-        path
-        for path in source.rglob("*")
-        if not any(name.startswith((".", "_", "~$")) for name in path.relative_to(source).parts)
-        and not path.is_dir()
-    )
-    if not files:
-        raise ClearsumError(f"cannot read {source}: the folder holds no files")
-    if others := [path for path in files if path.suffix.lower() not in FORMATS]:
-        raise ClearsumError(
-            f"cannot read {source}: {quote(others[0].name)} does not end in one of "
-            f"{', '.join(FORMATS)}; move or rename it"
-        )
-    return files
+        return Listing([source], [], [])
+    with _reading(source):
+        listing = list_folder(source)
+        if not listing.files:
+            raise ClearsumError("; ".join(["the folder holds no files", *listing.notes[:1]]))
+    for path in listing.files:
+        with _reading(path):
+            if format_of(path) is None:
+                raise ClearsumError(
+                    f"it does not end in one of {', '.join(FORMATS)}; move or rename it"
+                )
+    return listing
+
+
+def check_unpacked_size(path: Path, most_bytes: int) -> None:
+    with _reading(path):
+        if unpacks_to_over(path, most_bytes):
+            raise ClearsumError(f"it unpacks to more than the limit of {most_bytes:,} bytes")
 
 
 def row_groups(path: Path) -> list[int | None]:
     """Return the row groups that can be read on their own. None stands for the whole file."""
     with _reading(path):
-        count = count_row_groups(path) if FORMATS.get(path.suffix.lower()) == "parquet" else 0
+        count = count_row_groups(path) if format_of(path) == "parquet" else 0
     return [*range(count)] or [None]
 
 
-def _read_by_format(path: Path, options: FileOptions, row_group: int | None) -> Iterator[Part]:
-    ending = path.suffix.lower()
-    if ending in NOT_READ:
-        raise ClearsumError(NOT_READ[ending])
-    match FORMATS.get(ending):
+def _read_by_format(
+    path: Path, options: FileOptions, features: Sequence[Feature], row_group: int | None
+) -> Iterator[Part]:
+    match format_of(path):
         case "parquet":
             return read_parquet(path, options, row_group)
         case "jsonl":
             return read_json_lines(path, options)
         case "xlsx":
-            from clearsum.files.workbook import read_workbook  # openpyxl is slow to import.
+            from clearsum.files.grids.workbook import read_workbook  # openpyxl is slow to import.
 
-            return read_workbook(path, options)
-    return read_delimited(path, options)
+            return read_workbook(path, options, features)
+    return read_delimited(path, options, features)
+
+
+def _with_partition(frame: FileFrame, partition: dict[str, str | None]) -> FileFrame:
+    """Some writers keep a partition's column in the file too, where it has its own type."""
+    added = [name for name in partition if not NameMatcher(frame.names).candidates(name)]
+    columns = [pa.repeat(pa.scalar(partition[name], pa.string()), len(frame)) for name in added]
+    return replace(frame, names=frame.names + added, columns=frame.columns + columns)
+
+
+def _warn(notes: Sequence[str]) -> None:
+    for note in notes:
+        print(f"warning: {note}", file=sys.stderr)
 
 
 @contextmanager
@@ -108,7 +134,8 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise ClearsumError(f"cannot read {path}: {error.strerror or error}") from error
+        culprit = error.filename or path
+        raise ClearsumError(f"cannot read {culprit}: {error.strerror or error}") from error
     except ClearsumError as error:
         raise ClearsumError(Message(f"cannot read {path}: ", error.message)) from error
     except pa.ArrowException as error:

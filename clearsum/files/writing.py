@@ -2,10 +2,13 @@
 
 import hashlib
 import os
+import re
 import secrets
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,6 +22,7 @@ from clearsum.cells.frame import is_text
 from clearsum.cells.numbers import plain_pattern
 from clearsum.cells.text import cell_text
 from clearsum.errors import ClearsumError
+from clearsum.files.folders import list_folder
 
 ENDINGS = (".csv", ".parquet", ".jsonl")
 FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
@@ -36,10 +40,20 @@ def check_destination(path: Path, *sources: Path) -> None:
         raise ClearsumError(f"cannot write {path}: permission denied")
     if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
         raise ClearsumError(f"cannot write {path}: it is also an input")
-    if any(
-        source.is_dir() and path.resolve().is_relative_to(source.resolve()) for source in sources
-    ):
-        raise ClearsumError(f"cannot write {path}: it is inside the folder of inputs")
+    # Its own name counts, and so does where a link of that name leads.
+    places = {path.resolve(), path.parent.resolve()}
+    for inputs in map(_reach, filter(Path.is_dir, sources)):
+        if any(not inputs.isdisjoint([each, *each.parents]) for each in places):
+            raise ClearsumError(f"cannot write {path}: it is inside the folder of inputs")
+
+
+def _reach(folder: Path) -> set[Path]:
+    """Return a folder and all that its links lead to."""
+    paths = [folder]
+    with suppress(OSError, ClearsumError):  # Reading the folder will report these.
+        files, folders, _ = list_folder(folder)
+        paths += filter(Path.is_symlink, files + folders)
+    return {each.resolve() for each in paths}
 
 
 @contextmanager
@@ -84,7 +98,9 @@ class RowWriter:
     def write(self, rows: pa.Table) -> None:
         if self._ending == ".jsonl":
             for batch in rows.to_batches(JSON_ROWS_AT_ONCE):
-                self._file.write(b"".join(map(_json_line, batch.to_pylist())))
+                self._file.write(
+                    b"".join(map(_json_line, as_records(batch.schema.names, batch.columns)))
+                )
             return
         if self._ending == ".csv":
             rows = _disarm_formulas(rows)
@@ -129,6 +145,37 @@ class _HashedFile:
             os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             self._cached = 0
         return self._file.write(content)
+
+
+def as_records(names: list[str], columns: list[pa.Array]) -> list[dict[str, Any]]:
+    """Return rows as Python values that JSON can hold."""
+    cells = [
+        list(map(_with_nanoseconds, each)) if "[ns" in str(each.type) else each.to_pylist()
+        for each in columns
+    ]
+    return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+def _with_nanoseconds(cell: pa.Scalar) -> Any:
+    """Python's times end at microseconds, so a finer one is written here, in ISO 8601."""
+    if not cell.is_valid or "[ns" not in str(cell.type):
+        return cell.as_py()
+    if isinstance(cell, pa.StructScalar):
+        return {name: _with_nanoseconds(each) for name, each in cell.items()}
+    if isinstance(cell, pa.MapScalar):
+        return [list(_with_nanoseconds(pair).values()) for pair in cell.values]
+    if isinstance(cell, pa.ListScalar):
+        return list(map(_with_nanoseconds, cell.values))
+    micros, nanos = divmod(cell.value, 1000)
+    if isinstance(cell, pa.DurationScalar):
+        seconds = f"{'-' if micros < 0 else ''}PT{Decimal(abs(cell.value)).scaleb(-9):f}S"
+        return seconds if nanos else timedelta(microseconds=micros)
+    is_time = isinstance(cell, pa.Time64Scalar)
+    time = pa.scalar(micros, pa.time64("us") if is_time else pa.timestamp("us", cell.type.tz))
+    if not nanos:
+        return time.as_py()
+    text = time.as_py().isoformat(timespec="microseconds").replace("+00:00", "Z")
+    return re.sub(r"\.\d{6}", rf"\g<0>{nanos:03}", text)
 
 
 def _json_line(row: dict[str, Any]) -> bytes:

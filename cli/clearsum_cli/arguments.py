@@ -53,9 +53,17 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
         help="the decimal mark, . or , (default: detected); giving it allows thousands separators",
     )
     group.add_argument("--sheet", metavar="NAME", help="for a workbook that has several")
+    group.add_argument(
+        "--header-row",
+        type=positive_integer,
+        metavar="N",
+        help="the line that names the columns, counting from 1 (default: detected)",
+    )
 
 
 def file_options(arguments: argparse.Namespace) -> "FileOptions":
     from clearsum.files.parts import FileOptions
 
-    return FileOptions(arguments.encoding or "utf-8", arguments.decimal, arguments.sheet)
+    return FileOptions(
+        arguments.encoding or "utf-8", arguments.decimal, arguments.sheet, arguments.header_row
+    )

@@ -11,7 +11,7 @@ import pytest
 
 import clearsum
 from clearsum.batch import results as batch_results
-from clearsum.files import grid
+from clearsum.files.grids import grid
 from support import as_records
 
 

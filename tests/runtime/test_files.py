@@ -9,7 +9,7 @@ import pytest
 
 from clearsum import ClearsumError
 from clearsum.cells.numbers import read_numbers
-from clearsum.files import grid
+from clearsum.files.grids import grid
 from clearsum.files.parts import FileOptions
 from clearsum.files.reading import read_file
 from clearsum_training.options import make_options
@@ -205,7 +205,7 @@ def test_json_lines_that_leave_out_missing_values_equal_csv(tmp_path, frame):
         ("a.json", '[{"a": 1}]', "one JSON object on each line"),
         ("a.xlsx", "a,b\n1,2\n", "not an xlsx workbook"),
         ("a.xls", "", "save it as xlsx"),
-        ("a.csv.gz", "", "unpack it"),
+        ("a.tar", "", "unpack it"),
     ],
 )
 def test_other_formats_name_the_cause(tmp_path, name, content, message):
@@ -242,6 +242,6 @@ def test_a_workbook_that_lost_its_text_is_called_damaged(tmp_path, frame):
 
 def test_a_fault_in_a_reader_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     (tmp_path / "data.csv").write_text("a,b\n1,2\n")
-    monkeypatch.setattr(grid, "_is_total", lambda cells: cells[99])
+    monkeypatch.setattr(grid, "count_labels", lambda columns: columns[99])
     with pytest.raises(IndexError):
         read_file(tmp_path / "data.csv", FileOptions())

@@ -1,5 +1,6 @@
 """A failed job's message names neither the command's flags nor the server's folders."""
 
+import gzip
 import io
 import shutil
 from datetime import UTC, datetime
@@ -17,10 +18,18 @@ def job(tmp_path, model_folder):
     return Job(tmp_path)
 
 
-def failure(job, content, **options):
+def failure(job, content, most_bytes=None, **options):
     options, model = JobOptions(**options), {"name": "binary", "id": "0", "link": "logit"}
     job.file("input", options).write_bytes(content)
-    job.place(Order(owner=None, created=datetime.now(UTC), model=model, options=options))
+    job.place(
+        Order(
+            owner=None,
+            created=datetime.now(UTC),
+            model=model,
+            options=options,
+            most_bytes=most_bytes,
+        )
+    )
     state = run(job, "cpu")
     assert (state.status, state.error.code) == ("failed", "job_failed")
     assert str(job.folder) not in state.error.message
@@ -44,6 +53,17 @@ def test_a_cell_that_looks_like_a_flag_is_quoted_as_it_is(job, frame):
     rows = frame[:3].assign(debt=["1,200", "--sheet 2", "0.5"])
     message = failure(job, rows.to_csv(index=False).encode())
     assert "settle it with decimal=. or decimal=,)" in message and "'--sheet 2'" in message
+
+
+def test_a_second_header_row_is_pointed_out_and_can_be_named(job, frame):
+    content = ("a,b,c,d,e,f,g,h\n" + frame[:3].assign(debt="x").to_csv(index=False)).encode()
+    assert failure(job, content).endswith("If line 2 names the columns, pass header_row=2")
+    assert "row 1 (line 3), column 'debt'" in failure(job, content, header_row=2)
+
+
+def test_a_compressed_upload_keeps_to_the_limit_once_unpacked(job):
+    content = gzip.compress(b"a\n" * 10_000)
+    assert "unpacks to more than the limit of 1,000 bytes" in failure(job, content, most_bytes=1000)
 
 
 def test_a_damaged_model_is_named_without_its_folder(job):

@@ -25,15 +25,20 @@ class JobOptions(BaseModel):
     encoding: str = "utf-8"
     decimal: DecimalMark | None = None
     sheet: str | None = None
+    header_row: int | None = Field(None, ge=1, description="The line that names the columns")
 
 
 class Order(BaseModel):
-    """`owner` is the name of the key that asked, if keys are set."""
+    """`owner` is the name of the key that asked, if keys are set.
+
+    `most_bytes` is the limit on uploads, which a compressed one must also keep once unpacked.
+    """
 
     owner: str | None
     created: datetime
     model: ModelIdentity
     options: JobOptions
+    most_bytes: int | None = None
 
 
 class State(BaseModel):

@@ -14,6 +14,7 @@ from clearsum.batch.receipt import Counts
 from clearsum.batch.results import ScoreOptions
 from clearsum.errors import ClearsumError
 from clearsum.files.parts import FileOptions
+from clearsum.files.reading import check_unpacked_size
 from clearsum.format.model_file import read_model_file
 from clearsum.model import Model
 from clearsum.scoring.session import Device
@@ -32,7 +33,7 @@ def failed(code: str, message: str) -> State:
 
 def _for_callers(error: ClearsumError) -> str:
     """They give options in the query string, which also says what format the upload has."""
-    text = error.message.worded(lambda option: f"{option.name}={option.value}")
+    text = error.message.worded(lambda option: f"{option.name.replace('-', '_')}={option.value}")
     if error.message.advises("encoding"):
         text += "; for another format, pass input=parquet or input=xlsx"
     return text
@@ -58,7 +59,11 @@ def run(job: Job, device: Device) -> State:
     with chdir(job.folder):
         report(0, Counts())
         try:
-            reading = FileOptions(options.encoding, options.decimal, options.sheet)
+            reading = FileOptions(
+                options.encoding, options.decimal, options.sheet, options.header_row
+            )
+            if order.most_bytes:
+                check_unpacked_size(here.file("input", options), order.most_bytes)
             counts = score_files(
                 Model(read_model_file(here.model), order.model.name, device),
                 here.file("input", options),

@@ -93,7 +93,7 @@ def _check_destinations(arguments: argparse.Namespace) -> None:
 
 
 def _warn(model: "Model", counts: "Counts", rejects: Path | None) -> None:
-    warnings = [
+    warnings = counts.warnings + [
         f"{name!r} has a level that training never saw in {count(rows, 'row')}; it was scored at "
         "the average"
         for name, rows in counts.unseen.items()

@@ -10,26 +10,33 @@ from itertools import islice, zip_longest
 from clearsum.cells.frame import DecimalMark, NumberStyle
 from clearsum.cells.numbers import AMBIGUOUS, plain_pattern
 from clearsum.errors import ClearsumError, Message, Option, quote
+from clearsum.files.frames import header_advice
 
 SEPARATORS = "\t;|,"
 ROWS_EXAMINED = 2000
 MOST_TITLE_ROWS = 30
+MOST_HEADER_ROWS = 4
 
 _NUMBER = re.compile(plain_pattern(".,"))
 
 
 @dataclass(frozen=True)
 class Header:
-    """What a file's first rows say about the rest. An unnamed column has an empty name."""
+    """What a file's first rows say about the rest. An unnamed column has an empty name.
+
+    `others` has, by line, the rows nearby that could be the header instead.
+    """
 
     separator: str
     lines_before_data: int
     names: list[str]
     style: NumberStyle
+    others: dict[int, list[str]]
 
 
 @dataclass(frozen=True)
 class Row:
+    line: int
     last_line: int
     cells: list[str]
 
@@ -38,46 +45,56 @@ class Row:
         return [cell for cell in self.cells if cell]
 
 
-def detect_header(head: str, is_whole_file: bool) -> Header:
+def detect_header(head: str, is_whole_file: bool, header_line: int | None) -> Header:
     if "\0" in head:
         advice = Option("encoding", "utf-16")
         raise ClearsumError(Message("it is not UTF-8 text; if it is UTF-16, pass ", advice))
-    readings = {separator: _split(head, separator, is_whole_file) for separator in SEPARATORS}
+    readings = {each: _split(head, each, is_whole_file, header_line or 1) for each in SEPARATORS}
     separator = max(SEPARATORS, key=lambda each: _regularity(readings[each]))
-    header_row, names, body = _read_names(readings[separator])
-    return Header(separator, header_row.last_line, names, _number_style(body, names, separator))
+    return read_header(readings[separator], separator, header_line)
 
 
-def sheet_header(rows: list[Row], style: NumberStyle) -> Header:
-    header_row, names, _ = _read_names(rows)
-    return Header("\t", header_row.last_line, names, style)
-
-
-def _read_names(rows: list[Row]) -> tuple[Row, list[str], list[Row]]:
-    """Return the header, its names, and the rows below it."""
+def read_header(rows: list[Row], separator: str, header_line: int | None) -> Header:
+    """`rows` are the first that hold anything, from `header_line` on if the user named one."""
+    if header_line and (not rows or rows[0].line != header_line):
+        advice = Option("header-row", str(header_line))
+        raise ClearsumError(Message(advice, " names a line that is empty or beyond the first rows"))
     if not rows:
         raise ClearsumError("it is empty")
 
-    place = _find_header(rows)
+    place = 0 if header_line else _find_header(rows)
     header_row, body = rows[place], rows[place + 1 :]
     numbers = [cell for cell in header_row.filled if _NUMBER.match(cell)]
-    if numbers and _resembles(header_row, body):
+    if numbers and not header_line and _resembles(header_row, body):
         raise ClearsumError(
-            f"its first row holds values such as {quote(numbers[0])}; it needs a header that "
-            "names the columns"
+            Message(
+                f"its first row holds values such as {quote(numbers[0])}; it needs a header that "
+                "names the columns. ",
+                header_advice(header_row.line),
+            )
         )
     names = header_row.cells
     while not names[-1]:  # A trailing separator.
         names = names[:-1]
-    return header_row, names, body
+    others = {
+        row.line: row.filled
+        for row in rows[: place + MOST_HEADER_ROWS]
+        if row is not header_row and len(set(row.filled)) > len(names) / 2
+        if sum(map(bool, map(_NUMBER.match, row.filled))) < len(row.filled) / 2
+    }
+    style = _number_style(body, names, separator)
+    return Header(separator, header_row.last_line, names, style, others)
 
 
-def _split(head: str, separator: str, is_whole_file: bool) -> list[Row]:
-    reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=True)
-    rows = []
+def _split(head: str, separator: str, is_whole_file: bool, first_line: int) -> list[Row]:
+    """Python's reader is used here, since Arrow's needs to be told the number of columns."""
+    lines = islice(io.StringIO(head, newline=""), first_line - 1, None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows: list[Row] = []
     try:
         for cells in islice(reader, ROWS_EXAMINED):
-            rows.append(Row(reader.line_num, [cell.strip() for cell in cells]))
+            line = rows[-1].last_line + 1 if rows else first_line
+            rows.append(Row(line, first_line - 1 + reader.line_num, list(map(str.strip, cells))))
     except csv.Error:
         pass  # With the wrong separator, a quote can open a cell that never ends.
     complete = rows if is_whole_file or len(rows) == 1 else rows[:-1]

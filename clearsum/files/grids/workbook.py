@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
@@ -12,17 +12,19 @@ from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
 import openpyxl
+import pyarrow as pa
 
 from clearsum.cells.frame import NumberStyle
 from clearsum.cells.numbers import AMBIGUOUS, plain_pattern
 from clearsum.cells.text import NameMatcher, cell_text
+from clearsum.core.features import Feature
 from clearsum.errors import ClearsumError, Message, Option, quote
-from clearsum.files.grid import read_grid
-from clearsum.files.header import ROWS_EXAMINED, Row, sheet_header
-from clearsum.files.parts import FileOptions, Part
+from clearsum.files.grids.grid import Block, merge_rows, read_grid, why_misfit
+from clearsum.files.grids.header import ROWS_EXAMINED, Row, read_header
+from clearsum.files.parts import TEXT_CELLS, FileOptions, Part
 
 
-def read_workbook(path: Path, options: FileOptions) -> Iterator[Part]:
+def read_workbook(path: Path, options: FileOptions, features: Sequence[Feature]) -> Iterator[Part]:
     style = options.style
     try:
         # A workbook is read either for its formulas or for their saved results.
@@ -34,20 +36,17 @@ def read_workbook(path: Path, options: FileOptions) -> Iterator[Part]:
         ):
             name = _choose_sheet(results, options.sheet)
             sheets = results[name], formulas[name]
-            head = list(islice(_rows(*sheets, style), ROWS_EXAMINED))
+            head = list(islice(_rows(*sheets, style, options.header_row or 1), ROWS_EXAMINED))
             widest = max((len(cells) for _, cells in head), default=0)
-            header = sheet_header([Row(line, _pad(cells, widest)) for line, cells in head], style)
+            padded = [Row(line, line, _pad(cells, widest)) for line, cells in head]
+            header = replace(read_header(padded, "\t", options.header_row), style=style)
             if not style.declared:
                 below = sheets[0].iter_rows(header.lines_before_data + 1, values_only=True)
                 doubtful = _doubtful_columns(islice(below, ROWS_EXAMINED), header.names)
                 header = replace(header, style=replace(style, doubtful=doubtful))
-            rows = (
-                (line, _pad(cells, len(header.names)))
-                for line, cells in _rows(*sheets, style)
-                if line > header.lines_before_data
-            )
+            blocks = _blocks(_rows(*sheets, style, header.lines_before_data + 1), len(header.names))
             size = path.stat().st_size
-            yield from read_grid(rows, header, lambda: first.tell() / size)
+            yield from read_grid(blocks, header, features, lambda: first.tell() / size)
     # openpyxl raises the last two for a missing member of the archive, and a missing shared string.
     except (BadZipFile, ParseError, KeyError, IndexError) as error:
         raise ClearsumError("it is damaged, encrypted or not an xlsx workbook") from error
@@ -77,7 +76,9 @@ def _choose_sheet(book: Any, wanted: str | None) -> str:
     raise ClearsumError(Message("choose a sheet with ", Option("sheet"), f", from: {listed}"))
 
 
-def _rows(results: Any, formulas: Any, style: NumberStyle) -> Iterator[tuple[int, list[str]]]:
+def _rows(
+    results: Any, formulas: Any, style: NumberStyle, first_line: int
+) -> Iterator[tuple[int, list[str]]]:
     """Yield each row that holds anything, with its number."""
     formulas.reset_dimensions()
     for line, (cells, sources) in enumerate(zip(results.rows, formulas.rows, strict=True), start=1):
@@ -89,8 +90,23 @@ def _rows(results: Any, formulas: Any, style: NumberStyle) -> Iterator[tuple[int
                     "in a spreadsheet program and save it"
                 )
         texts = [_cell_text(cell.value, style) for cell in cells]
-        if "".join(texts).strip():
+        if line >= first_line and any(texts):
             yield line, texts
+
+
+def _blocks(rows: Iterator[tuple[int, list[str]]], width: int) -> Iterator[Block]:
+    while chunk := list(islice(rows, TEXT_CELLS // width + 1)):
+        kept = {line: _pad(cells, width) for line, cells in chunk if not any(cells[width:])}
+        misfits = [
+            (line, why_misfit(len(each), width), "\t".join(each))
+            for line, each in chunk
+            if line not in kept
+        ]
+        columns = {
+            str(place): pa.array([cells[place] for cells in kept.values()], pa.string())
+            for place in range(width)
+        }
+        yield Block(merge_rows([pa.table(columns | {"line": pa.array(kept, pa.int64())})], misfits))
 
 
 def _doubtful_columns(rows: Iterable[tuple[object, ...]], names: list[str]) -> frozenset[str]:
