@@ -30,7 +30,7 @@ from clearsum_training.training import train
 # A column's name, or its place.
 Column = str | int
 
-NOT_OPTIONS = ("target", "weight", "validation", "encoding", "decimal", "sheet")
+NOT_OPTIONS = ("target", "weight", "validation", "encoding", "decimal", "sheet", "header_row")
 
 
 class _Additive(BaseEstimator):

@@ -67,6 +67,7 @@ class Options(BaseModel):
     encoding: str = "utf-8"
     decimal: DecimalMark | None = None
     sheet: Text | None = None
+    header_row: int | None = Field(None, ge=1)
 
     # The held-out metric
     validation: str | None = Field(None, min_length=1)
@@ -108,7 +109,7 @@ class Options(BaseModel):
 
     @property
     def file(self) -> FileOptions:
-        return FileOptions(self.encoding, self.decimal, self.sheet)
+        return FileOptions(self.encoding, self.decimal, self.sheet, self.header_row)
 
     @property
     def offset_column(self) -> Offset | None:
