@@ -18,19 +18,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from clearsum.errors import ClearsumError
-    from clearsum.files.reading import list_files, read_parts
+    from clearsum.files.reading import read_frames
     from clearsum.model import load
     from clearsum.review.drift import FEWEST_ROWS, LARGE, MODERATE, measure_drift
 
     model = load(arguments.model)
     baseline = model.metadata.baseline
     totals = baseline.no_counts()
-    for path in list_files(arguments.data):
-        for part in read_parts(path, file_options(arguments)):
-            values = model.encode(part.frame)
-            scores = model.explain_encoded(values, contributions=False).score
-            for total, counts in zip(totals, baseline.count(values, scores), strict=True):
-                total += counts
+    for frame in read_frames(arguments.data, file_options(arguments), model.metadata.features):
+        values = model.encode(frame)
+        scores = model.explain_encoded(values, contributions=False).score
+        for total, counts in zip(totals, baseline.count(values, scores), strict=True):
+            total += counts
     drifts = measure_drift(baseline, model.features, model.labels, totals)
     if not (rows := drifts[0].rows):
         raise ClearsumError(f"{arguments.data} has no rows")

@@ -28,7 +28,11 @@ def run(arguments: argparse.Namespace) -> None:
         raise ClearsumError(f"cannot write {out}: a report's name must end in .html")
     check_destination(out, *filter(None, (arguments.model, data)))
     model = load(arguments.model)
-    evaluation = evaluate(model, read_file(data, file_options(arguments))) if data else None
+    evaluation = (
+        evaluate(model, read_file(data, file_options(arguments), model.metadata.features))
+        if data
+        else None
+    )
     for note in evaluation.notes if evaluation else ():
         print(f"note: {note}", file=sys.stderr)
 
