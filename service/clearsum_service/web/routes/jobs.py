@@ -97,7 +97,13 @@ async def _receive(call: Call, job: Job, model: Model, options: JobOptions) -> O
             file.flush()
             await asyncio.to_thread(os.fsync, file.fileno())
     identity = ModelIdentity(**identify(model))
-    order = Order(owner=call.key_name, created=datetime.now(UTC), model=identity, options=options)
+    order = Order(
+        owner=call.key_name,
+        created=datetime.now(UTC),
+        model=identity,
+        options=options,
+        most_bytes=call.worker.settings.max_upload_bytes,
+    )
     await asyncio.to_thread(job.place, order)
     return order
 
