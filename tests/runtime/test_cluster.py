@@ -55,6 +55,17 @@ def test_a_killed_worker_changes_no_bit(cluster, score):
     assert remote == score("local") and killed_at[0] < 0.1
 
 
+def test_partition_columns_and_warnings_come_from_workers(cluster, model_folder, frame, tmp_path):
+    (part := tmp_path / "in" / "grade=high").mkdir(parents=True)
+    rows = frame.iloc[[0, 0, 0]].drop(columns="grade")
+    rows.insert(0, "loss", ["Partial", "Partial", "Total"])
+    rows.to_csv(part / "a.csv", index=False)
+    model, out = clearsum.load(model_folder / "binary.onnx"), tmp_path / "out.csv"
+    counts = score_files(model, part.parent, out, OPTIONS, scheduler=cluster.scheduler.address)
+    assert pd.read_csv(out).grade.tolist() == ["high"] * 3
+    assert "line 4 was read as data" in counts.warnings[0]
+
+
 def test_a_stopped_job_resumes(cluster, score, tmp_path):
     def stop_halfway(share, _):
         if share > 0.45:
