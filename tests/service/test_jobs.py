@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import io
 import shutil
@@ -45,6 +46,17 @@ def test_a_job_from_upload_to_download(client, frame, model_folder):
     assert output == {"file": "result.parquet", "sha256": hashlib.sha256(content).hexdigest()}
     assert client.delete(job).status_code == 204
     assert refusal(client.get(f"{job}/result")) == (404, "unknown_job")
+
+
+def test_a_compressed_upload_is_scored_within_the_limit(model_folder, frame, tmp_path):
+    small, large = (
+        gzip.compress(rows.to_csv().encode()) for rows in (frame[:5], frame[:1].loc[[0] * 9000])
+    )
+    model = model_folder / "binary.onnx"
+    with server(model, "--jobs", tmp_path, CLEARSUM_MAX_UPLOAD_BYTES=50_000) as client:
+        jobs = [client.post("/jobs", content=each).headers["Location"] for each in (small, large)]
+        scored, refused = (reaches(client, job, "succeeded", "failed") for job in jobs)
+    assert scored["rows"]["scored"] == 5 and "limit of 50,000 bytes" in refused["error"]["message"]
 
 
 def test_a_job_that_is_deleted_at_once_still_counts_by_its_outcome(real_client, frame):
