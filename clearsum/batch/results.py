@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from pydantic_core import to_json
 from clearsum.arrays import Floats
 from clearsum.cells.frame import Frame
 from clearsum.errors import ClearsumError, InputError, Message, quote
+from clearsum.files.frames import FileFrame
 from clearsum.files.parts import TYPED_CELLS, FileOptions, Part
 from clearsum.files.reading import read_parts
 from clearsum.files.writing import as_records
@@ -80,13 +82,13 @@ def score_parts(
 
 
 def _cut(part: Part, most_rows: int) -> Iterator[Part]:
-    yield replace(part, frame=part.frame.slice(0, most_rows))
-    for first in range(most_rows, len(part.frame), most_rows):
-        yield Part(part.frame.slice(first, most_rows), part.share_read)
+    for first in range(0, max(len(part.frame), 1), most_rows):
+        frame = cast(FileFrame, part.frame.slice(first, most_rows))
+        yield Part(frame, part.share_read) if first else replace(part, frame=frame)
 
 
 def _score(model: Model, source: Path, part: Part, options: ScoreOptions) -> Scored:
-    frame = part.frame
+    frame: Frame = part.frame
     causes: dict[int, str] = {}
     try:
         kept_names = frame.find(options.keep)

@@ -79,7 +79,8 @@ def _is_hidden(name: str) -> bool:
 
 def _holds_data(path: Path) -> bool:
     if path.is_dir():
-        return any(_holds_data(each) for each in path.rglob("*") if not each.is_dir())
+        files = (each for each in path.rglob("*") if not each.is_dir())
+        return any(path.name.startswith(UNFINISHED) or _holds_data(each) for each in files)
     is_leftover = path.name.startswith(("._", "~$"))  # Of macOS and Excel.
     return not is_leftover and path.suffix.lower() in (*FORMATS, *PACKED_ENDINGS)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from io import BufferedReader, TextIOWrapper
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
 import pyarrow as pa
@@ -130,7 +130,7 @@ def _open(path: Path) -> Iterator[Opened]:
         raw.seek(0)  # On macOS, /dev/stdin opens where it was last left.
         size, start = max(path.stat().st_size, 1), raw.peek(START_BYTES)
         name = path.with_suffix("") if path.suffix.lower() in PACKED_ENDINGS else path
-        content: IO[bytes] = raw
+        content: Any = raw  # The unpackers share no type.
         try:
             match next((each for each in CODECS if re.match(CODECS[each], start)), None):
                 case "zip" if path.suffix.lower() not in (".xlsx", ".xlsm", ".xlsb", ".ods"):
@@ -141,7 +141,7 @@ def _open(path: Path) -> Iterator[Opened]:
                     content = stack.enter_context(lzma.open(raw))
                 case "gzip" | "bz2" | "zstd" | "lz4" as codec:
                     content = pa.CompressedInputStream(raw, codec)
-            buffered = stack.enter_context(BufferedReader(content))  # type: ignore[type-var]
+            buffered = stack.enter_context(BufferedReader(content))
             yield Opened(
                 buffered, name.suffix.lower(), content is not raw, lambda: raw.tell() / size
             )

@@ -89,6 +89,13 @@ def list_files(source: Path) -> Listing:
     return listing
 
 
+def check_apart(data: Path, validation: Path) -> None:
+    """Refuse held-out rows that would be trained on too, by lying in the folder of data."""
+    trained = {each.resolve() for each in list_files(data).files} if data.is_dir() else set()
+    if shared := [each for each in list_files(validation).files if each.resolve() in trained]:
+        raise ClearsumError(f"{shared[0]} is for validation, so move it out of {data}")
+
+
 def check_unpacked_size(path: Path, most_bytes: int) -> None:
     with _reading(path):
         if unpacks_to_over(path, most_bytes):

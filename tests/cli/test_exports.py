@@ -140,7 +140,7 @@ SPOILERS = {
     "a Delta table": lambda folder: put(folder / "_delta_log" / "0.json", "{}"),
     "an Iceberg table": lambda folder: put(folder / "metadata" / "v1.metadata.json", "{}"),
     "a Hudi table": lambda folder: put(folder / "sub" / ".hoodie" / "hoodie.properties", ""),
-    "still writing": lambda folder: put(folder / "_temporary" / "0" / "part-1.csv", "a\n1\n"),
+    "still writing": lambda folder: put(folder / "_temporary" / "0" / "000000_0", "a\n1\n"),
     "b.dat: it does not end in": lambda folder: put(folder / "b.dat", "a\n1\n"),
     "a Stata file": lambda folder: put(folder / "b.dta", "?"),
 }
@@ -152,6 +152,13 @@ def test_a_folder_whose_rows_are_in_doubt_is_refused(score, dry_run, frame, fold
     SPOILERS[cause](folder)
     for status, _, error in (score(folder), dry_run(folder)):
         assert status == 2 and cause in error
+
+
+def test_validation_rows_may_not_lie_in_the_training_folder(dry_run, frame, folder):
+    put(folder / "a.parquet", frame[:100])
+    put(folder / "test" / "a.parquet", frame[100:200])
+    status, _, error = dry_run(folder, "--validation", folder / "test")
+    assert status == 2 and "is for validation, so move it out" in error
 
 
 def test_a_partition_of_a_delta_table_is_refused_too(score, frame, folder):

@@ -69,6 +69,23 @@ def test_a_long_cell_is_read(path):
     ]
 
 
+def test_a_long_cell_does_not_hide_the_header_below_a_title(path):
+    assert read(path, f"Loans\na,b,c\n1,2,3\n4,5,{'x' * 2**21}\n").names == ["a", "b", "c"]
+
+
+def test_long_cells_make_parts_shorter(path, monkeypatch):
+    monkeypatch.setattr(opening, "BLOCK_CHARACTERS", 10_000)
+    monkeypatch.setattr(grid, "PART_BYTES", 30_000)
+    path.write_text("a,b\n" + f"1,{'x' * 100}\n" * 2000)
+    parts = [part.frame.row_ids.tolist() for part in read_parts(path, FileOptions())]
+    assert max(map(len, parts)) < 300 and [row for part in parts for row in part] == [*range(2000)]
+
+
+def test_a_stray_nul_is_not_taken_for_utf16(path):
+    with pytest.raises(ClearsumError, match="line 3 holds a NUL"):
+        read(path, "a,b\n1,x\n2,y\0\n")
+
+
 def test_a_misfit_after_a_row_of_several_lines_is_named_by_its_line(path):
     path.write_text('a,b\n1,"x\ny"\n\n"p\nq",2,3\n4,z\n5,z\n')
     (part,) = read_parts(path, FileOptions(), allow_malformed=True)
@@ -170,6 +187,11 @@ def test_header_row_counts_lines(path, title, line):
 def test_header_row_must_name_a_line_that_holds_something(path, line):
     with pytest.raises(ClearsumError, match=f"--header-row {line} names a line that is empty"):
         read(path, "\n" + TWO_HEADERS, header_row=line)
+
+
+def test_a_bad_first_row_is_not_taken_for_a_header(path):
+    (problem,) = read_numbers(read(path, "a,b,c\nabc,north,3\n1,south,4\n"), "a").problems
+    assert "header" not in problem.cause
 
 
 def test_header_row_settles_names_that_look_like_values(path):

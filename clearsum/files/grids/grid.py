@@ -14,6 +14,8 @@ from clearsum.files.grids.header import Header
 from clearsum.files.grids.totals import ROWS_COMPARED, count_labels, find_totals
 from clearsum.files.parts import TEXT_CELLS, Malformed, Part
 
+# Long cells make a part shorter.
+PART_BYTES = 2**25
 MISFITS = pa.schema({"line": pa.int64(), "cause": pa.string(), "text": pa.string()})
 
 
@@ -57,9 +59,11 @@ def read_grid(
         empty_lines += block.empty_lines
         labels += count_labels(block.rows.columns[:width])
         notes = notes or list(block.notes[:1])  # One example is enough.
-        while len(rows) >= length + ROWS_COMPARED:
-            yield _part(rows[:length], first_row, header, share_read())
-            rows, first_row = rows[length:], first_row + length
+        while (ready := min(length, len(rows) - ROWS_COMPARED)) > 0:
+            if ready < length and rows.nbytes < PART_BYTES:
+                break
+            yield _part(rows[:ready], first_row, header, share_read())
+            rows, first_row = rows[ready:], first_row + ready
 
     if labels and (
         last := find_totals(_part(rows, first_row, header, 1).frame, labels > 1, features)

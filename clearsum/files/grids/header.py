@@ -46,6 +46,9 @@ class Row:
 
 
 def detect_header(head: str, is_whole_file: bool, header_line: int | None) -> Header:
+    if 0 < head.count("\0") < len(head) / 10:  # In UTF-16, about every other byte is one.
+        line = head.count("\n", 0, head.index("\0")) + 1
+        raise ClearsumError(f"line {line} holds a NUL character, which is not text; remove it")
     if "\0" in head:
         advice = Option("encoding", "utf-16")
         raise ClearsumError(Message("it is not UTF-8 text; if it is UTF-16, pass ", advice))
@@ -80,7 +83,7 @@ def read_header(rows: list[Row], separator: str, header_line: int | None) -> Hea
         row.line: row.filled
         for row in rows[: place + MOST_HEADER_ROWS]
         if row is not header_row and len(set(row.filled)) > len(names) / 2
-        if sum(map(bool, map(_NUMBER.match, row.filled))) < len(row.filled) / 2
+        if not any(map(_NUMBER.match, row.filled))
     }
     style = _number_style(body, names, separator)
     return Header(separator, header_row.last_line, names, style, others)
@@ -96,7 +99,8 @@ def _split(head: str, separator: str, is_whole_file: bool, first_line: int) -> l
             line = rows[-1].last_line + 1 if rows else first_line
             rows.append(Row(line, first_line - 1 + reader.line_num, list(map(str.strip, cells))))
     except csv.Error:
-        pass  # With the wrong separator, a quote can open a cell that never ends.
+        # The rows before a very long cell are enough. The wrong separator can make one, too.
+        return [row for row in rows if row.filled]
     complete = rows if is_whole_file or len(rows) == 1 else rows[:-1]
     return [row for row in complete if row.filled]
 

@@ -72,7 +72,7 @@ def _holds_totals(frame: Frame, label_place: int, is_known: bool) -> bool:
         *above, cell = (loose_name(each) for each in column.to_pylist())
         numbers = read_numbers(replace(frame, names=[name], columns=[column]), name)
         if place == label_place:
-            is_category = numbers.bad[:-1].any() and len(set(above)) <= max(len(above) * 2 / 3, 1)
+            is_category = any(numbers.bad[:-1]) and len(set(above)) <= max(len(above) * 2 / 3, 1)
         elif cell in BLANKS:
             has_gap |= BLANKS.isdisjoint(above)
         elif not numbers.bad[-1]:
