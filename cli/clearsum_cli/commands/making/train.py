@@ -135,7 +135,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def train_file(data: Path, out: Path, values: dict[str, Any], dry_run: bool = False) -> None:
     from clearsum.errors import ClearsumError
-    from clearsum.files.reading import read_file
+    from clearsum.files.reading import check_apart, read_file
     from clearsum.files.writing import check_destination
     from clearsum.format.model_file import write_model_file
     from clearsum.model import load
@@ -148,6 +148,8 @@ def train_file(data: Path, out: Path, values: dict[str, Any], dry_run: bool = Fa
     if out.suffix != ".onnx":
         raise ClearsumError(f"cannot write {out}: a model's name must end in .onnx")
     check_destination(out, data)
+    if options.validation:
+        check_apart(data, Path(options.validation))
     frame = read_file(data, options.file)
     validation = read_file(Path(options.validation), options.file) if options.validation else None
     dataset = prepare(frame, options, validation)
