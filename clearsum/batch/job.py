@@ -125,7 +125,7 @@ def _in_one_schema(scored_parts: Iterator[Scored]) -> Iterator[tuple[Scored, pa.
 def _heading(model: Model, options: ScoreOptions) -> dict[str, Any]:
     return {
         "time": datetime.now(UTC).isoformat(timespec="seconds").replace("+00:00", "Z"),
-        "model": {"name": model.name, "id": model.id},
+        "model": {"name": model.name, "id": model.id, "reasons_for": model.metadata.reasons_for},
         "software": {
             "clearsum": VERSION,
             "onnxruntime": onnxruntime.__version__,

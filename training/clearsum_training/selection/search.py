@@ -46,7 +46,7 @@ class Search:
     @property
     def members(self) -> list[Member]:
         """The components now in the model."""
-        return [each for each in (*self.fit.blocks, *self.fit.many_levels) if each.presence > 0]
+        return [each for each in self._on_trial() if each.presence > 0]
 
     def run(self, candidates: list[Component], plan: str, progress: Progress) -> None:
         """`plan` has a letter for each round; `EvidenceRecipe` explains them."""
@@ -183,8 +183,12 @@ class Search:
         self._add_parents()
         return sum(added.values())
 
+    def _on_trial(self) -> list[Member]:
+        """All that is in the fit, even what has faded out."""
+        return [*self.fit.blocks, *self.fit.many_levels]
+
     def _present(self) -> set[Component]:
-        return {each.component for each in (*self.fit.blocks, *self.fit.many_levels)}
+        return {each.component for each in self._on_trial()}
 
     def _new_block(self, component: Component) -> Block:
         return smooth_block(component, self._axes, self.fit.outputs, self._recipe.axes)

@@ -76,9 +76,8 @@ class Block:
         """Lowered so that the table shrinks about in proportion to `presence`, and is held back
         where its rows are noisier than the loss expects."""
         trust = np.array([term.trust for term in self.terms])[self.owners] / self.noise_ratio
-        return (
-            trust * self.variances * (self.presence / (1 + (1 - self.presence) * self.z**2)) + 1e-16
-        )
+        faded = self.presence / (1 + (1 - self.presence) * self.z**2)
+        return np.asarray(trust * self.variances * faded + 1e-16)
 
     def table(self) -> Floats:
         return self.functions @ self.coefficients.T
@@ -120,7 +119,8 @@ def smooth_block(component: Component, axes: Axes, outputs: int, recipe: AxisRec
     else:  # A joint lattice's features have no other component, so it holds their main effects too.
         factors = [np.column_stack([np.ones(len(each)), each]) for each in factors]
         products, chosen = largest_products(factors, shares, recipe.joint_functions)
-        products, chosen = (each[:, chosen.any(axis=0)] for each in (products, chosen))
+        varies = chosen.any(axis=0)
+        products, chosen = products[:, varies], chosen[:, varies]
         is_trend = (chosen <= 1).all(axis=0)
     trust = recipe.trust_in_pairs if len(component) == 2 else 1.0
     terms = [
@@ -134,4 +134,5 @@ def margin_term(pair: Component, feature: int, axes: Axes) -> Term:
     """Return functions of one of a pair's features alone, for a feature with no main effect."""
     other = axes(pair[1] if feature == pair[0] else pair[0], 2)
     own, ones = axes.factors(feature, 2), np.ones((len(other.shares), 1))
-    return Term("margin", np.kron(own, ones) if feature == pair[0] else np.kron(ones, own))
+    sides = (own, ones) if feature == pair[0] else (ones, own)
+    return Term("margin", np.asarray(np.kron(*sides), np.float64))

@@ -20,9 +20,11 @@ def standard_errors(fit: PenalisedFit, axes: Axes, widening: float) -> dict[Comp
     The prior variances were themselves estimated, so they count here as `widening` times larger.
     """
     fit.measure_noise_ratios()
-    priors = [[INTERCEPT_VARIANCE], *(widening * block.variances for block in fit.blocks)]
+    priors = [np.array([INTERCEPT_VARIANCE]), *(widening * block.variances for block in fit.blocks)]
     covariance = fit.inverse(np.concatenate(priors)).cpu().numpy()
-    variances = {each.component: each.variances() for each in fit.many_levels}
+    variances: dict[Component, Floats] = {
+        each.component: each.variances() for each in fit.many_levels
+    }
     for main in (block for block in fit.blocks if len(block.component) == 1):
         (feature,) = main.component
         own = [

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from clearsum.errors import ClearsumError
 from clearsum_cli.arguments import add_file_options, file_options, positive_integer, require_extras
-from clearsum_cli.printing.summary import count
+from clearsum_cli.printing.summary import count, printable
 from clearsum_cli.suggestions import one_of
 
 if TYPE_CHECKING:
@@ -81,6 +81,8 @@ def run(arguments: argparse.Namespace) -> None:
         )
     _warn(model, counts, arguments.rejects)
     print(f"Wrote {arguments.out}: {count(counts.scored, 'row')}, {counts.flagged:,} with flags")
+    if arguments.reasons:
+        print(f"Reasons for: {printable(model.metadata.reasons_for)}")
 
 
 def _check_destinations(arguments: argparse.Namespace) -> None:

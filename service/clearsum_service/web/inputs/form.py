@@ -11,7 +11,7 @@ from clearsum.cells.numbers import read_numbers
 from clearsum.cells.text import BOOLEANS, cell_text
 from clearsum.core.features import CategoricalFeature, Feature
 from clearsum.core.policy import code_name
-from clearsum.errors import InputError
+from clearsum.errors import InputError, Problem
 from clearsum.model import Model
 
 from ...failures import invalid_request
@@ -40,7 +40,8 @@ class FormField:
 
 def read_record(fields: Sequence[FormField]) -> dict[str, Any]:
     """Raise InputError with the problems of all the fields."""
-    record, problems = {}, []
+    record = {}
+    problems: list[Problem] = []
     for field in fields:
         try:
             record[field.name] = field.cell()
