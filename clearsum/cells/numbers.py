@@ -168,6 +168,13 @@ def _flags(column: pa.Array) -> Bools:
     return np.array(column.fill_null(False), bool)
 
 
+def spells_a_number(text: str) -> bool:
+    """Say whether it is one with any unit, decimal mark and thousands separator."""
+    digits = without_unit(text.strip())
+    patterns = [each(mark) for each in (plain_pattern, _grouped_pattern) for mark in ".,"]
+    return any(re.match(pattern, digits) for pattern in patterns)
+
+
 def _why_not_a_number(cell: object, style: NumberStyle) -> str:
     cell = cell.decode() if isinstance(cell, bytes) else cell
     text = str(cell).strip()
@@ -177,9 +184,7 @@ def _why_not_a_number(cell: object, style: NumberStyle) -> str:
         return f"{quote(cell)} is not a number"
     if re.match(plain_pattern(style.decimal), text) and not re.match(AMBIGUOUS, text):
         return f"{quote(cell)} is too large for a number"
-    text = without_unit(text)
-    patterns = [each(mark) for each in (plain_pattern, _grouped_pattern) for mark in ".,"]
-    if not any(re.match(pattern, text) for pattern in patterns):
+    if not spells_a_number(text):
         return f"{quote(cell)} is not a number"
     if style.declared:
         return f"{quote(cell)} is not a number with the decimal mark {style.decimal!r}"

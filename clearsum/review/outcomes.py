@@ -17,7 +17,6 @@ from clearsum.errors import InputError, quote
 from clearsum.scoring.offset import Offset
 
 LARGEST_TARGET = 1e100
-MOST_ADVISED_CLASSES = 30
 
 
 @dataclass(frozen=True)
@@ -84,9 +83,7 @@ def read_amounts(frame: Frame, name: str, task: Task) -> Floats:
         ((amounts == 0) & (task == "gamma"), "is not above 0, as gamma needs; tweedie allows 0"),
     ]
     if numbers.problems:
-        has_few = len(distinct_cells(frame, name)[0]) <= MOST_ADVISED_CLASSES
-        advice = "If the target holds classes, pass --task multiclass." if has_few else ""
-        raise InputError(numbers.problems, advice)
+        raise InputError(numbers.problems)
     for bad, cause in checks:
         if bad.any():
             raise InputError(frame.problems(bad, name, partial(_because, cause)))

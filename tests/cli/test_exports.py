@@ -198,6 +198,14 @@ def test_a_second_header_row(cli, score, dry_run, model, frame, tmp_path, name):
     assert "120 rows" in dry_run(data, "--config", tmp_path / "config.yaml")[1]
 
 
+def test_a_second_header_row_draws_no_advice_that_would_train_on_it(dry_run, folder):
+    rows = "".join(f"{row},{row % 9},{row % 2}\n" for row in range(60))
+    put(folder / "a.csv", f",X1,amount\nID,children,bad\n{rows}")
+    status, _, error = dry_run(folder / "a.csv")
+    assert status == 2 and "--header-row 2" in error
+    assert "multiclass" not in error and "--categorical" not in error
+
+
 WITHOUT_PANDAS = """
 import sys
 

@@ -146,6 +146,29 @@ def test_many_amounts_never_become_levels_for_the_way_they_are_written():
 def test_a_few_values_may_be_levels():
     with pytest.raises(ClearsumError, match="pass --categorical 'c'"):
         prepared(table(c=cycle("1", "2", "3", "4+")))
+    with pytest.raises(ClearsumError, match="pass --task multiclass"):
+        prepared(table(y=cycle("1", "2", "3", "4+")))
+
+
+@pytest.mark.parametrize(
+    ("cells", "task"),
+    [
+        (cycle("0", "1", "2", first=["claims"]), None),
+        (cycle("0,5", "1,5", "2"), None),
+        (cycle("$5", "$10", "€20"), None),
+        (cycle("0", "1", "2", first=["3+"]), "poisson"),
+    ],
+)
+def test_a_few_amounts_are_not_advised_as_levels_or_classes(cells, task):
+    with pytest.raises(ClearsumError, match=r"(?s)column 'y'.*column 'c'") as caught:
+        prepared(table(y=cells, c=cells), task=task)
+    assert "--categorical" not in str(caught.value) and "multiclass" not in str(caught.value)
+
+
+def test_a_stated_task_is_not_advised_away():
+    with pytest.raises(ClearsumError, match=r"'4\+' is not a number") as caught:
+        prepared(table(y=cycle("1", "2", "3", "4+")), task="poisson")
+    assert "multiclass" not in str(caught.value)
 
 
 @pytest.mark.parametrize(

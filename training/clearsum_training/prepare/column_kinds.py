@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 from clearsum.arrays import Floats, Ints
 from clearsum.cells.dates import DATE_LIKE
 from clearsum.cells.frame import Frame, is_number, is_text
+from clearsum.cells.levels import distinct_cells
+from clearsum.cells.numbers import read_numbers, spells_a_number
 from clearsum.cells.text import BOOLEANS, MISSING_NUMBER
 from clearsum.cells.units import CURRENCY, SYMBOL
 from clearsum.errors import InputError
@@ -29,6 +31,7 @@ _NUMBER_WITH_UNIT = (
 )
 # "36 months" and "60 months" are levels; hundreds of such values are amounts.
 MOST_LEVELS_OF_NUMBERS = 30
+FEWEST_CLASS_ROWS = 3
 
 # PAID and BID are amounts.
 _ID_NAME = re.compile(
@@ -81,6 +84,22 @@ def _are_padded(cells: pa.Array, counts: Ints) -> bool:
         return False
     # A spreadsheet may have dropped the zeros of some rows, but a few rows alone prove nothing.
     return bool(4 * counts[padded].sum() >= counts[~np.isin(widths, widths[padded])].sum())
+
+
+def may_be_levels(frame: Frame, name: str) -> bool:
+    """Say whether levels are worth advising for a column that cannot be read as numbers.
+
+    Amounts would lose their order and worth. So there must be few values, and one such as "4+"
+    that recurs: a second header, a slip or another decimal mark is no sign of levels.
+    """
+    cells, places = distinct_cells(frame, name)
+    if len(cells) > MOST_LEVELS_OF_NUMBERS:
+        return False
+    bad_rows = np.bincount(places, read_numbers(frame, name, booleans=True).bad)
+    return any(
+        rows >= FEWEST_CLASS_ROWS and isinstance(cell, str) and not spells_a_number(cell)
+        for cell, rows in zip(cells, bad_rows, strict=True)
+    )
 
 
 def is_id(name: str, values: Floats) -> bool:

@@ -18,7 +18,7 @@ from clearsum.core.features import (
 )
 from clearsum.errors import ClearsumError, InputError, quote
 from clearsum_training.options import Options
-from clearsum_training.prepare.column_kinds import MOST_LEVELS_OF_NUMBERS, column_kind, is_id
+from clearsum_training.prepare.column_kinds import column_kind, is_id, may_be_levels
 from clearsum_training.prepare.knots import choose_knots
 from clearsum_training.prepare.roles import EVERY_COLUMN
 from clearsum_training.recipe import SlotRecipe
@@ -122,10 +122,9 @@ def _numeric(
 
 
 def _advice(frame: Frame, name: str, numbers: Numbers) -> str:
-    """Levels are advised only for a few values: many amounts would lose their order and worth."""
     is_units_row = numbers.bad[0] and numbers.bad.sum() == 1
     advice = "If this row holds units, delete it.\n" if is_units_row else ""
-    if len(distinct_cells(frame, name)[0]) <= MOST_LEVELS_OF_NUMBERS:
+    if may_be_levels(frame, name):
         advice += f"If {quote(name)} holds levels, pass --categorical {quote(name)}.\n"
     return advice + "Correct the cells, and leave empty any whose value is unknown."
 

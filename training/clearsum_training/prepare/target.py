@@ -13,11 +13,10 @@ from clearsum.cells.text import NameMatcher, cell_text, loose_name
 from clearsum.core.tasks import Label, Task
 from clearsum.errors import ClearsumError, InputError, quote
 from clearsum.review.outcomes import read_amounts
-from clearsum_training.prepare.column_kinds import column_kind
+from clearsum_training.prepare.column_kinds import FEWEST_CLASS_ROWS, column_kind, may_be_levels
 
 MOST_CLASSES = 100
 MOST_INFERRED_CLASSES = 10
-FEWEST_CLASS_ROWS = 3
 # The tail of a count thins out by degrees. A stray has this many times fewer rows than any class.
 STRAY_RATIO = 20
 
@@ -72,7 +71,13 @@ def _infer_task(frame: Frame, name: str) -> Task:
     kind = column_kind(frame, name)
     if kind != "numbers" and (kind != "codes" or len(cells) <= MOST_CLASSES):
         return "multiclass"
-    amounts = _read_amounts(frame, name)
+    try:
+        amounts = _read_amounts(frame, name)
+    except InputError as error:
+        if not may_be_levels(frame, name):
+            raise
+        advice = "If the target holds classes, pass --task multiclass."
+        raise InputError(error.problems, advice) from None
     numbers, places, counts = np.unique(amounts, return_inverse=True, return_counts=True)
     is_common = counts >= FEWEST_CLASS_ROWS
     classes, class_rows, stray_rows = (
