@@ -257,6 +257,12 @@ def test_a_stray_value_in_the_target_is_named(cells):
     assert prepared(table(y=cells), task="regression").target.task == "regression"
 
 
+@pytest.mark.parametrize("first", [[], ["$750"]])
+def test_a_few_sums_of_money_are_no_classes(first):
+    target = prepared(table(y=cycle("$500", "$1,000", "$2,000", first=first))).target
+    assert (target.task, target.values.max()) == ("regression", 2000)
+
+
 def test_the_tail_of_a_count_is_no_stray():
     assert prepared(table(y=cycle(0, 0, 1, first=[2] * 12 + [3]))).target.task == "regression"
 

@@ -8,6 +8,7 @@ import numpy as np
 from clearsum.arrays import Floats
 from clearsum.cells.frame import Frame
 from clearsum.cells.levels import distinct_cells, read_level
+from clearsum.cells.numbers import read_numbers
 from clearsum.cells.spellings import choose_spellings
 from clearsum.cells.text import NameMatcher, cell_text, loose_name
 from clearsum.core.tasks import Label, Task
@@ -86,6 +87,8 @@ def _infer_task(frame: Frame, name: str) -> Task:
         counts[~is_common].sum(),
     )
     if not 2 <= len(classes) <= MOST_INFERRED_CLASSES or (classes != classes.round()).any():
+        return "regression"
+    if read_numbers(frame, name).unit:  # Money is an amount, however few sums occur.
         return "regression"
     if not stray_rows:
         return "multiclass"
