@@ -41,6 +41,11 @@ def reasons_for(data, **options):
         ("current", "Notice of default"),
         ("low risk", "high risk"),
         ("stayed", "left"),
+        ("didn't default", "defaulted"),
+        ("Low default risk", "High default risk"),
+        ("unlikely to churn", "likely to churn"),
+        ("fraud-free", "fraud"),
+        ("Approved: Yes", "Approved: No"),
         ("Not to policy. Status: Paid", "Not to policy. Status: Written off"),
     ],
 )
@@ -62,6 +67,7 @@ def test_other_labels_keep_the_positive_class(labels):
         ((1, 0), "0", 0),
         ((2, 1), 1.0, 1),
         ((True, False), "false", False),
+        (("EU", "NA"), "NA", "NA"),
     ],
 )
 def test_what_is_stated_wins(labels, adverse, wanted):

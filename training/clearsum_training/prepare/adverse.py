@@ -26,7 +26,9 @@ GOOD_WORDS = re.compile(
     r"|benign|healthy|survived|alive)\b"
 )
 # At the end of what comes before such a word, as in "not fully paid".
-NEGATION = re.compile(r"\b(no|not|non|never|without) (\w+ )?$")
+NEGATION = re.compile(r"(\b(no|not|non|never|without|low|unlikely)|n t) (\w+ )?$")
+# All that comes after one, as in "fraud-free" and "Approved: No".
+LATE_NEGATIONS = (" free", " no", " false")
 # The labels that mean "yes" to the question in a target's name.
 AFFIRMATIVE = NameMatcher(["1", "yes", "y", "t"])
 
@@ -67,11 +69,15 @@ def _verdict(label: Label) -> int:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?i:(?<=\bnon))", " ", str(label))
     words = " ".join(re.findall(r"[^\W\d_]+", spaced.lower()))
     verdicts = {
-        -verdict if NEGATION.search(words[: found.start()]) else verdict
+        -verdict if _is_negated(words[: found.start()], words[found.end() :]) else verdict
         for verdict, pattern in ((BAD, BAD_WORDS), (GOOD, GOOD_WORDS))
         for found in pattern.finditer(words)
     }
     return sum(verdicts)
+
+
+def _is_negated(before: str, after: str) -> bool:
+    return bool(NEGATION.search(before)) or after in LATE_NEGATIONS
 
 
 def _is_yes(label: Label) -> bool:

@@ -113,7 +113,7 @@ def _read_outcomes(
     frame: Frame, options: Options, allow_tiny: bool, notes: list[str]
 ) -> tuple[Rows, Target]:
     # Labels such as NA count as missing, unless the user shows that they are classes.
-    classes = [] if options.positive is None else [options.positive]
+    classes = [each for each in (options.positive, options.adverse) if each is not None]
     if allow_tiny and options.task in ("binary", "multiclass"):
         classes += USUALLY_MISSING
     rows = _usable_rows(frame, options, classes, notes)
