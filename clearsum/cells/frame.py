@@ -28,6 +28,11 @@ class NumberStyle:
     # The columns in which nothing shows whether 1.234 is about one or over a thousand.
     doubtful: frozenset[str] = frozenset()
 
+    def write(self, cell: object) -> str | None:
+        """Return a cell as text, in which a float has this style's mark."""
+        text = cell_text(cell)
+        return text.replace(".", self.decimal) if text and isinstance(cell, float) else text
+
 
 @dataclass(frozen=True)
 class Frame:

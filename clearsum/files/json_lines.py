@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 from pydantic_core import from_json, to_json
 
-from clearsum.cells.text import cell_text, loose_name
-from clearsum.errors import ClearsumError, Message, Option, quote
+from clearsum.cells.frame import NumberStyle
+from clearsum.cells.text import loose_name
+from clearsum.errors import ClearsumError, quote
 from clearsum.files.frames import FileFrame
 from clearsum.files.opening import line_blocks, open_text
 from clearsum.files.parts import TEXT_CELLS, FileOptions, Malformed, Part
@@ -21,12 +22,6 @@ LARGEST_INTEGER = 2**53
 
 
 def read_json_lines(path: Path, options: FileOptions) -> Iterator[Part]:
-    if options.decimal == ",":
-        raise ClearsumError(
-            Message(
-                "JSON writes numbers with a decimal point, so leave ", Option("decimal"), " out"
-            )
-        )
     with open_text(path, options.encoding) as (file, _):
         types = _survey(file)
     with open_text(path, options.encoding) as (file, share_read):
@@ -41,7 +36,7 @@ def read_json_lines(path: Path, options: FileOptions) -> Iterator[Part]:
             frame = FileFrame(
                 names=[name.strip() for name in types],
                 columns=[
-                    _column([record.get(name) for _, _, record in kept], kind)
+                    _column([record.get(name) for _, _, record in kept], kind, options.style)
                     for name, kind in types.items()
                 ],
                 row_ids=np.array([row for row, _, _ in kept], np.int64),
@@ -98,10 +93,10 @@ def _arrow_type(kinds: set[type]) -> pa.DataType:
     return pa.float64() if kinds <= {int, float} else pa.string()
 
 
-def _column(cells: list[Any], kind: pa.DataType) -> pa.Array:
+def _column(cells: list[Any], kind: pa.DataType, style: NumberStyle) -> pa.Array:
     if pa.types.is_string(kind):
         cells = [
-            to_json(each).decode() if isinstance(each, list | dict) else cell_text(each)
+            to_json(each).decode() if isinstance(each, list | dict) else style.write(each)
             for each in cells
         ]
     return pa.array(cells, kind)

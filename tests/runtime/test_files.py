@@ -153,6 +153,16 @@ def test_numbers_stored_as_text_follow_the_decimal_option(tmp_path):
     assert [len(read_numbers(rows_read, each).problems) for each in rows] == [1, 0]
 
 
+def test_text_in_json_lines_follows_the_decimal_option(tmp_path):
+    rows = pd.DataFrame({"money": ["5.400 €", "850 €"], "mixed": [1.234, "2,5"], "x": [1.234, 2]})
+    rows.to_json(path := tmp_path / "data.jsonl", orient="records", lines=True)
+    (problem,) = read_numbers(read_file(path, FileOptions()), "money").problems
+    assert "--decimal ," in problem.cause
+    rows_read = read_file(path, FileOptions(decimal=","))
+    values = [read_numbers(rows_read, each).values.tolist() for each in rows]
+    assert values == [[5400, 850], [1.234, 2.5], [1.234, 2]]
+
+
 def test_any_spelling_of_utf8_drops_the_byte_order_mark(tmp_path, frame):
     assert_same(
         read(tmp_path, "\ufeff" + plain(frame), encoding="UTF8"), read(tmp_path, plain(frame))

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from clearsum.cells.frame import NumberStyle
 from clearsum.cells.numbers import AMBIGUOUS, plain_pattern
-from clearsum.cells.text import NameMatcher, cell_text
+from clearsum.cells.text import NameMatcher
 from clearsum.core.features import Feature
 from clearsum.errors import ClearsumError, Message, Option, quote
 from clearsum.files.grids.grid import Block, merge_rows, read_grid, why_misfit
@@ -121,8 +121,7 @@ def _doubtful_columns(rows: Iterable[tuple[object, ...]], names: list[str]) -> f
 
 
 def _cell_text(value: object, style: NumberStyle) -> str:
-    text = (cell_text(value) or "").strip()
-    return text.replace(".", style.decimal) if isinstance(value, float) else text
+    return (style.write(value) or "").strip()
 
 
 def _pad(cells: list[str], width: int) -> list[str]:
