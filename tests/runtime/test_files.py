@@ -198,6 +198,15 @@ def test_a_workbook_with_a_title_and_a_margin_equals_csv(tmp_path, frame):
     assert_same(read_other(path, sheet="loans"), read(tmp_path, plain(rows, na_rep="n/a")))
 
 
+def test_a_workbook_keeps_the_zeros_that_it_shows(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "data.xlsx", engine="openpyxl") as book:
+        pd.DataFrame({"zip": [5081, 10001], "amount": [7, 8]}).to_excel(book, index=False)
+        for code, amount in book.sheets["Sheet1"]["A2:B3"]:
+            code.number_format, amount.number_format = "00000", "#,##0.00"
+    columns = read_file(path, FileOptions()).columns
+    assert [each.to_pylist() for each in columns] == [["05081", "10001"], ["7", "8"]]
+
+
 def test_json_lines_that_leave_out_missing_values_equal_csv(tmp_path, frame):
     records = [
         {key: each for key, each in row.items() if each is not None} for row in as_records(frame)

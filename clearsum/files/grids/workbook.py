@@ -89,7 +89,7 @@ def _rows(
                     f"the formula in {source.coordinate} has no saved result; open the workbook "
                     "in a spreadsheet program and save it"
                 )
-        texts = [_cell_text(cell.value, style) for cell in cells]
+        texts = [_cell_text(cell, style) for cell in cells]
         if line >= first_line and any(texts):
             yield line, texts
 
@@ -120,8 +120,11 @@ def _doubtful_columns(rows: Iterable[tuple[object, ...]], names: list[str]) -> f
     return frozenset(unclear - clear)
 
 
-def _cell_text(value: object, style: NumberStyle) -> str:
-    return (style.write(value) or "").strip()
+def _cell_text(cell: Any, style: NumberStyle) -> str:
+    text = (style.write(cell.value) or "").strip()
+    # A spreadsheet holds the code 05081 as a number, with the format 00000.
+    is_padded = type(cell.value) is int and set(cell.number_format) == {"0"}
+    return text.zfill(len(cell.number_format)) if is_padded else text
 
 
 def _pad(cells: list[str], width: int) -> list[str]:
