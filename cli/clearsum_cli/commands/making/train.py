@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         type=_column_values,
         metavar="COL=V1,V2",
-        help="codes that are not amounts, such as -9; COL may be * for all numbers; may be repeated",
+        help="codes that are not amounts, such as -9; COL * means all numbers; may be repeated",
     )
     add_file_options(parser)
 
