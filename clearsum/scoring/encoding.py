@@ -145,7 +145,7 @@ class Encoder:
         if isinstance(feature, NumericFeature):
             numbers = read_numbers(frame, name, feature.kind == "boolean", feature.special)
             values, readable = numbers.values, ~numbers.bad
-            problems = numbers.problems + _percentage_problems(frame, name, feature, numbers)
+            problems = numbers.problems + percentage_problems(frame, name, feature, numbers)
         else:
             cells, places = distinct_cells(frame, name)
             values = np.array([self._code(feature, cell) for cell in cells])[places]
@@ -191,7 +191,7 @@ def _single_value(cell: object) -> object:
     return cell.item() if isinstance(cell, np.generic) else cell
 
 
-def _percentage_problems(
+def percentage_problems(
     frame: Frame, name: str, feature: NumericFeature, numbers: Numbers
 ) -> list[Problem]:
     """A model that learned from 13.5 would misread 13.5%, which is 0.135."""

@@ -9,10 +9,11 @@ import numpy as np
 from clearsum.cells.frame import as_frame
 from clearsum.cells.numbers import read_numbers
 from clearsum.cells.text import BOOLEANS, cell_text
-from clearsum.core.features import CategoricalFeature, Feature
+from clearsum.core.features import CategoricalFeature, Feature, NumericFeature
 from clearsum.core.policy import code_name
 from clearsum.errors import InputError, Problem
 from clearsum.model import Model
+from clearsum.scoring.encoding import percentage_problems
 
 from ...failures import invalid_request
 from .records import example_record
@@ -27,14 +28,19 @@ class FormField:
     hint: str
     choices: list[str] | None = None
     problem: str = ""
+    feature: NumericFeature | None = None
 
     def cell(self) -> Any:
         """Read the text by the rules for a file's cells, or raise InputError."""
         if self.choices is not None:
             return self.text or None
-        numbers = read_numbers(as_frame({"typed": [self.text]}), "typed")
-        if numbers.problems:
-            raise InputError([replace(each, column=self.name) for each in numbers.problems])
+        frame = as_frame({"typed": [self.text]})
+        numbers = read_numbers(frame, "typed")
+        problems = numbers.problems
+        if self.feature and not problems:
+            problems = percentage_problems(frame, "typed", self.feature, numbers)
+        if problems:
+            raise InputError([replace(each, column=self.name) for each in problems])
         return None if np.isnan(numbers.values[0]) else float(numbers.values[0])
 
 
@@ -80,4 +86,4 @@ def _field(feature: Feature, example: Any) -> FormField:
     hint = f"{feature.knots[0]:g} to {feature.knots[-1]:g}"
     if feature.special:
         hint += f"; codes {', '.join(map(code_name, feature.special))}"
-    return FormField(feature.name, code_name(example), hint)
+    return FormField(feature.name, code_name(example), hint, feature=feature)
