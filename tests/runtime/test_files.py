@@ -153,6 +153,16 @@ def test_numbers_stored_as_text_follow_the_decimal_option(tmp_path):
     assert [len(read_numbers(rows_read, each).problems) for each in rows] == [1, 0]
 
 
+def test_text_in_json_lines_follows_the_decimal_option(tmp_path):
+    rows = pd.DataFrame({"money": ["5.400 €", "850 €"], "mixed": [1.234, "2,5"], "x": [1.234, 2]})
+    rows.to_json(path := tmp_path / "data.jsonl", orient="records", lines=True)
+    (problem,) = read_numbers(read_file(path, FileOptions()), "money").problems
+    assert "--decimal ," in problem.cause
+    rows_read = read_file(path, FileOptions(decimal=","))
+    values = [read_numbers(rows_read, each).values.tolist() for each in rows]
+    assert values == [[5400, 850], [1.234, 2.5], [1.234, 2]]
+
+
 def test_any_spelling_of_utf8_drops_the_byte_order_mark(tmp_path, frame):
     assert_same(
         read(tmp_path, "\ufeff" + plain(frame), encoding="UTF8"), read(tmp_path, plain(frame))
@@ -186,6 +196,15 @@ def test_a_workbook_with_a_title_and_a_margin_equals_csv(tmp_path, frame):
     with pytest.raises(ClearsumError, match="--sheet, from: 'Loans', 'Notes'"):
         read_other(path)
     assert_same(read_other(path, sheet="loans"), read(tmp_path, plain(rows, na_rep="n/a")))
+
+
+def test_a_workbook_keeps_the_zeros_that_it_shows(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "data.xlsx", engine="openpyxl") as book:
+        pd.DataFrame({"zip": [5081, 10001], "amount": [7, 8]}).to_excel(book, index=False)
+        for code, amount in book.sheets["Sheet1"]["A2:B3"]:
+            code.number_format, amount.number_format = "00000", "#,##0.00"
+    columns = read_file(path, FileOptions()).columns
+    assert [each.to_pylist() for each in columns] == [["05081", "10001"], ["7", "8"]]
 
 
 def test_json_lines_that_leave_out_missing_values_equal_csv(tmp_path, frame):
