@@ -30,7 +30,9 @@ class ModelIdentity(BaseModel):
     name: str
     id: str = Field(description="SHA-256 of the model file")
     link: str
-    reasons_for: str = Field(description="What this model's reasons are reasons for")
+    reasons_for: str | None = Field(
+        None, description="What reasons are reasons for. Only a job of an older release has none"
+    )
 
 
 def identify(model: Model) -> dict[str, str]:

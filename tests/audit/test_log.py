@@ -306,7 +306,7 @@ def test_stored_logs_of_every_version_open_whole(cli, tmp_path, version):
     texts = (stored / "decisions.jsonl").read_text(), cli("audit", "export", "--audit", copy)[1]
     then, now = ([*map(json.loads, text.splitlines())] for text in texts)
     for decision in now:  # It comes from the model's file, and the first release did not show it.
-        del decision["model"]["reasons_for"]
+        decision["model"].pop("reasons_for", None)
     assert now == then
 
 

@@ -24,7 +24,8 @@ def test_a_binary_reply(client, records, model_folder):
     reply = client.post("/predict", json=body).json()
     PredictReply.model_validate(reply)
     model_id = clearsum.load(model_folder / "binary.onnx").id
-    assert reply["model"] == {"name": "binary", "id": model_id, "link": "logit"}
+    identity = {"name": "binary", "id": model_id, "link": "logit", "reasons_for": "approved = yes"}
+    assert reply["model"] == identity
     assert [each["reference"] for each in reply["results"]] == ["a", 7, "c"]
     assert len({each["decision_id"] for each in reply["results"]}) == 3
     for result in reply["results"]:

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import clearsum
+from clearsum_training.recipe import RECIPE
 from support import TASK_OPTIONS, train_to, trained, trained_model
 
 USUAL = {"income": 0.5, "debt": -0.25, "months": 12, "region": "north", "owner": True}
@@ -42,10 +43,12 @@ def test_each_level_is_shrunk_by_its_evidence(device, levels):
     table = table.loc[[f"s{each}" for each in range(levels)]]
 
     # The effects' variance is a quarter of the noise's, so n rows earn n / (n + 4) of their mean.
+    # Inside the Hessian, only a share of that variance is trusted.
+    trust = RECIPE.axes.trust_in_levels if levels <= RECIPE.axes.many_levels else 1
     means = (data.y - 2 * x).groupby(shop).mean().to_numpy()
     for count in (5, 100):
         slope = np.polyfit(means[counts == count], table.contribution[counts == count], 1)[0]
-        assert slope == pytest.approx(count / (count + 4), abs=0.08)
+        assert slope == pytest.approx(count / (count + 4 / trust), abs=0.08)
     centred = pd.Series(effects - np.average(effects, weights=counts), table.index)
     assert 0.88 < centred.between(table.lower, table.upper).mean() <= 0.99
 

@@ -15,7 +15,7 @@ from clearsum.review.metrics import measure
 from clearsum_training.losses.scaled import LossFunction, evaluate
 from clearsum_training.pipeline import FitResult
 from clearsum_training.prepare.dataset import Dataset
-from clearsum_training.solver.blocks import Block, Term
+from clearsum_training.solver.blocks import Block
 
 LEAST_GAIN = 0.001
 # Each task has one of these metrics as its loss.
@@ -59,20 +59,20 @@ def declare(
 
 
 def _evidence(result: FitResult) -> dict[Component, Evidence]:
-    def detail(block: Block, term: Term) -> Detail:
+    def detail(block: Block, kind: str, slots: tuple[int, ...]) -> Detail:
         features = [result.draft.features[each] for each in block.component]
         at = [
             decode_value(feature, feature.axis(len(features)).slot_values()[slot].item())
-            for feature, slot in zip(features, term.at, strict=False)
+            for feature, slot in zip(features, slots, strict=False)
         ]
-        return Detail.model_validate({"kind": term.kind, "at": at})
+        return Detail.model_validate({"kind": kind, "at": at})
 
     evidence = {
         each.component: Evidence(
             z=round(each.z, 2),
             needed=round(each.needed, 2),
             kept_for=each.kept_for,
-            detail=tuple(detail(each, term) for term in each.terms if term.price)
+            detail=tuple(detail(each, *own) for own in each.details())
             if isinstance(each, Block)
             else (),
         )

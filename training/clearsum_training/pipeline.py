@@ -92,7 +92,7 @@ def fit(
     first_rows = sample.subset(np.flatnonzero(~held_out)[:most_rows])
     axes = Axes(features, shares, context.options.depth, recipe.axes)
     plans, twins = recipe.evidence, later_twins(features, sample, given.structure, recipe.screening)
-    structure = replace(given.structure, unpaired=given.structure.unpaired | twins)
+    structure = replace(given.structure, unpaired=given.structure.unpaired | twins, twins=twins)
     first_mains = [each for each in _main_effects(given) if each[0] not in twins]
 
     def search_mains(rows: Sample, stage: Progress) -> Search:

@@ -196,6 +196,8 @@ class EvidenceRecipe:
     # However few the candidates, less than this is no evidence.
     lowest_bar: float = 1.8
     lowest_pair_bar: float = 2.0
+    # A later twin gets a z of about 2 just by making up for the earlier one's shrinkage.
+    twin_bar: float = 3.5
     # With many rows a trifle has evidence. A pair must also gain this share of what the model
     # explains, or of what it leaves, whichever is less.
     least_worth: float = 1e-3

@@ -39,13 +39,15 @@ class Structure:
     """What the user has fixed about the components.
 
     `kept` holds the joint lattices too, and the main effects that the hierarchy asks for.
-    `smooth` holds the features that get no detail in any component.
+    `smooth` holds the features that get no detail in any component. `twins` are those that all
+    but copy an earlier one, which the fit finds for itself.
     """
 
     kept: frozenset[Component] = frozenset()
     forbidden: frozenset[Component] = frozenset()
     unpaired: frozenset[int] = frozenset()
     smooth: frozenset[int] = frozenset()
+    twins: frozenset[int] = frozenset()
 
     @property
     def joints(self) -> list[Component]:

@@ -29,6 +29,7 @@ class Bars:
         features: int,
         at_stake: float,
         recipe: EvidenceRecipe,
+        twins: frozenset[int] = frozenset(),
     ) -> None:
         found = [component for component, z in evidence if z > FOUND]
         self._mains = {each[0] for each in found if len(each) == 1}
@@ -40,6 +41,9 @@ class Bars:
         allowed = recipe.false_mains * max(1, mains / recipe.mains_per_allowance)
         allowed *= max(1, mains / max(features - mains, 1) / recipe.usual_odds)
         self._of_main = bar(allowed, features - mains, recipe.lowest_bar)
+        self._of_twin: dict[Component, float] = {
+            (each,): max(self._of_main, recipe.twin_bar) for each in twins
+        }
         # Pairs of features that matter alone are likelier, and fewer, so they get most of the room.
         # Any other pair brings false main effects with it.
         allowed = recipe.false_pairs * (1 + pairs / recipe.pairs_per_allowance)
@@ -52,5 +56,5 @@ class Bars:
 
     def __call__(self, component: Component) -> float:
         if len(component) != 2:
-            return self._of_main
+            return self._of_twin.get(component, self._of_main)
         return self._of_pair[sum(feature in self._mains for feature in component)]

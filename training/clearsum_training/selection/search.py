@@ -34,6 +34,7 @@ class Search:
     def __init__(
         self, fit: PenalisedFit, axes: Axes, structure: Structure, context: FitContext
     ) -> None:
+        self._twins = structure.twins
         self.fit, self._axes, self._smooth = fit, axes, structure.smooth
         self._options, self._recipe = context.options, context.recipe
         self.required, self.barred = set(structure.kept), set[Component]()
@@ -41,7 +42,7 @@ class Search:
         self._failed: set[Component] = set()
         self._weighed_noise = fit.noise
         self._last_z: dict[Component, float] = {}
-        self._bars = Bars([], len(fit.features), 0, self._recipe.evidence)
+        self._bars = Bars([], len(fit.features), 0, self._recipe.evidence, self._twins)
 
     @property
     def members(self) -> list[Member]:
@@ -120,7 +121,8 @@ class Search:
         fit, evidence = self.fit, [(each.component, each.z) for each in self.members]
         left = fit.loss(fit.scores)
         explained = fit.loss(fit.sample.intercept().T.expand_as(fit.scores)) - left
-        self._bars = Bars(evidence, len(fit.features), min(left, explained), self._recipe.evidence)
+        at_stake = min(left, explained)
+        self._bars = Bars(evidence, len(fit.features), at_stake, self._recipe.evidence, self._twins)
 
     def _set_presence(self, member: Member) -> None:
         """A component fades in, so one near its bar matters little either way."""

@@ -17,6 +17,8 @@ KeptFor = Literal["evidence", "hierarchy", "user", "nothing"]
 
 # Of a moderate effect on the standardised score. The fit moves on from it at once.
 FIRST_VARIANCE = 0.03
+# A step is undone if less than this share of it is left.
+UNDONE = 0.25
 
 
 @dataclass(eq=False)
@@ -84,6 +86,22 @@ class Block:
 
     def count(self, *kinds: SmoothKind | DetailKind) -> int:
         return sum(term.kind in kinds for term in self.terms)
+
+    def details(self) -> list[tuple[SmoothKind | DetailKind, tuple[int, ...]]]:
+        """Return each detail's kind and slots. A step that the next slot undoes is a spike."""
+        heights = {
+            term.at[0]: self.coefficients[:, self.owners == place]
+            for place, term in enumerate(self.terms)
+            if term.kind == "step"
+        }
+        found = [(term.kind, term.at) for term in self.terms if term.price]
+        for slot in sorted(heights):
+            if {("step", (slot,)), ("step", (slot + 1,))} <= set(found):
+                left = np.linalg.norm(heights[slot] + heights[slot + 1])
+                if left < UNDONE * np.linalg.norm(heights[slot]):
+                    found[found.index(("step", (slot,)))] = "spike", (slot,)
+                    found.remove(("step", (slot + 1,)))
+        return list(dict.fromkeys(found))
 
     def add(self, term: Term) -> None:
         if width := term.functions.shape[1]:
