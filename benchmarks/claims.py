@@ -4,7 +4,6 @@ python benchmarks/claims.py DATA_FOLDER [backpropagation|hierarchy|stability|rat
 """
 
 import sys
-import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +18,7 @@ from clearsum_training.selection.gated_fit import GatedFit
 from datasets import TARGET, split
 from pages import table, write_section
 from plots import panels, save
-from tools import train_clearsum
+from tools import fitted
 
 HIERARCHIES = ("none", "weak", "strong")
 # From the authors' slides: each of these tools' test AUC, and the features that it used.
@@ -31,11 +30,6 @@ QUOTED = {
     "spambase": ((98.78, 57), (98.67, 52), (98.28, 55)),
     "madelon": ((60.07, 500), (88.14, 61), (83.18, 490)),
 }
-
-
-def fitted(train: pd.DataFrame, **options):
-    with tempfile.TemporaryDirectory() as folder:
-        return train_clearsum(train, Path(folder), **options)
 
 
 def auc(model, test: pd.DataFrame) -> float:

@@ -4,17 +4,15 @@ Each fit has a seed of its own, and gets the training rows shuffled and with 2% 
 score the same test rows, and decline the 30% with the highest scores.
 """
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from datasets import TARGET
-from tools import train_clearsum
+from tools import fitted
 
 KEPT_ROWS, DECLINED = 0.98, 0.3
 MOST_ROWS = 15_000
@@ -39,8 +37,7 @@ class Account:
 
 
 def account_of_clearsum(test: pd.DataFrame, train: pd.DataFrame, seed: int, **options) -> Account:
-    with tempfile.TemporaryDirectory() as folder:
-        model = train_clearsum(train, Path(folder), seed=seed, **options)
+    model = fitted(train, seed=seed, **options)
     components = [frozenset(each["features"]) for each in model.describe()["components"]]
     return Account(components, model.explain(test).contributions.reshape(len(test), -1))
 

@@ -37,6 +37,11 @@ def train_clearsum(train: pd.DataFrame, folder: Path, recipe=None, **options):
     return clearsum.load(folder / "model.onnx")
 
 
+def fitted(train: pd.DataFrame, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        return train_clearsum(train, Path(folder), **options)
+
+
 def train_fifty_components(data: Path, folder: Path, name: str = "heloc"):
     """Return the model that the speed benchmarks share, and the test rows' features."""
     train, test = split(data, name)
@@ -46,8 +51,7 @@ def train_fifty_components(data: Path, folder: Path, name: str = "heloc"):
 
 
 def fit_clearsum(train: pd.DataFrame, task: str, seed: int, **options) -> Fitted:
-    with tempfile.TemporaryDirectory() as folder:
-        model = train_clearsum(train, Path(folder), task=task, seed=seed, **options)
+    model = fitted(train, task=task, seed=seed, **options)
 
     def predict(frame: pd.DataFrame) -> np.ndarray:
         result = model.explain(frame)

@@ -7,7 +7,6 @@ python benchmarks/truth.py DATA_FOLDER [planted|refits|directions|smooth]...
 
 import argparse
 import json
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from datasets import TARGET, split
 from pages import table, write_section
 from planted import SCENARIOS, draw, judge
 from refits import account_of_clearsum, account_of_ebm, compare_refits
-from tools import train_clearsum
+from tools import fitted
 
 DRAWS, REFITS = 3, 3
 # The targets for planted models hold from this many rows.
@@ -41,11 +40,6 @@ RISING = {
     "2 min(a, b)": lambda a, b: 2 * np.minimum(a, b),
 }
 ROWS_AND_NOISE = ((200, 0.5), (3000, 0.5), (3000, 0.1))
-
-
-def fitted(train: pd.DataFrame, **options):
-    with tempfile.TemporaryDirectory() as folder:
-        return train_clearsum(train, Path(folder), **options)
 
 
 def planted(arguments: argparse.Namespace) -> None:

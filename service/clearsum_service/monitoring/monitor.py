@@ -129,9 +129,8 @@ class Scrape:
 
 
 def _drift(models: Mapping[str, Model], window: Metric | None) -> Iterator[Metric]:
-    counts = {
-        (name, model.id): baseline_of(model.file).no_counts() for name, model in models.items()
-    }
+    baselines = {name: baseline_of(model.file) for name, model in models.items()}
+    counts = {(name, model.id): baselines[name].no_counts() for name, model in models.items()}
     for _, labels, rows, *_ in window.samples if window else ():
         if own := counts.get((labels["model"], labels["id"])):
             own[int(labels["series"])][int(labels["bin"])] = rows
@@ -148,8 +147,9 @@ def _drift(models: Mapping[str, Model], window: Metric | None) -> Iterator[Metri
         labels=["model", "of", "name"],
     )
     for name, model in models.items():
-        baseline = baseline_of(model.file)
-        drifts = measure_drift(baseline, model.features, model.labels, counts[name, model.id])
+        drifts = measure_drift(
+            baselines[name], model.features, model.labels, counts[name, model.id]
+        )
         sample.add_metric([name], drifts[0].rows)
         for each in drifts:
             if each.rows >= FEWEST_ROWS:
