@@ -43,8 +43,13 @@ class DecisionLog:
         self._committer.close()
         self._readers.close()
 
+    @property
+    def problem(self) -> str | None:
+        """Why decisions cannot be logged just now, if they cannot."""
+        return None if self._committer.is_healthy else "the decision log cannot be written"
+
     def check_health(self) -> None:
-        if not self._committer.is_healthy:
+        if self.problem:
             raise _unavailable()
 
     async def append(self, file: ModelFile, entries: Sequence[Entry]) -> None:

@@ -31,6 +31,9 @@ LOG_LATENCY = Histogram(
     buckets=SECONDS,
     registry=None,
 )
+LOG_LOST = Counter(
+    "clearsum_log_lost_records", "Records that vanished from the log after a commit", registry=None
+)
 PREDICTIONS = Counter("clearsum_predictions", "Records scored", ["model"], registry=None)
 FLAGS = Counter(
     "clearsum_flags",

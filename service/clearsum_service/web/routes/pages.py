@@ -18,7 +18,7 @@ from ..calls.bodies import read_body
 from ..calls.call import AnyKey, Call, MayPredict, MayReadDecisions
 from ..calls.replies import PAGE_HEADERS, Route, page_response
 from ..inputs.form import FormField, example_fields, filled_fields, read_record, with_problems
-from .predict import find_decision
+from .decisions import find_decision
 
 ModelName = Annotated[str | None, Query(alias="model")]
 

@@ -1,19 +1,12 @@
-"""Predictions, the models that make them, and the logged decisions."""
-
-import asyncio
-from http import HTTPStatus
-from typing import Any
+"""Predictions, and the models that make them."""
 
 from fastapi import APIRouter, Response
 from pydantic_core import to_json
 
-from clearsum.format.model_file import ModelFile
-
-from ...failures import Failure
 from ...schemas import ModelList, PredictReply, PredictRequest, identify
 from ...worker import Worker
 from ..calls.bodies import ShapeGuard, read_body
-from ..calls.call import AnyKey, MayPredict, MayReadDecisions
+from ..calls.call import AnyKey, MayPredict
 from ..calls.replies import BODY_ERRORS, JSON, KEY_ERRORS, Route, errors, json_response
 
 router = APIRouter(route_class=Route, tags=["predict"], responses=errors(*KEY_ERRORS))
@@ -48,17 +41,6 @@ async def describe_model(call: AnyKey, name: str) -> Response:
     return json_response(call.worker.catalogue.find(name).describe())
 
 
-@router.get(
-    "/decisions/{id}",
-    response_model=dict,
-    responses=errors(404, 410, 503),
-    summary="Read a logged decision",
-)
-async def show_decision(call: MayReadDecisions, id: str) -> Response:
-    decision, _ = await find_decision(call.worker, id)
-    return json_response(decision)
-
-
 async def answer(worker: Worker, request: PredictRequest, caller: str | None) -> bytes:
     """Return the reply's JSON. It is written a slice at a time, so that others need not wait."""
     model, pieces = worker.catalogue.find(request.model), []
@@ -68,9 +50,3 @@ async def answer(worker: Worker, request: PredictRequest, caller: str | None) ->
         results = batch.explained if request.explain else batch.brief
         pieces.append(to_json(results[rows], inf_nan_mode="strings")[1:-1])
     return b'{"model":%b,"results":[%b]}' % (to_json(identify(model)), b",".join(pieces))
-
-
-async def find_decision(worker: Worker, text: str) -> tuple[dict[str, Any], ModelFile]:
-    if worker.log is None:
-        raise Failure(HTTPStatus.NOT_FOUND, "unknown_decision", "the decision log is off")
-    return await asyncio.to_thread(worker.log.find, text)

@@ -1,0 +1,36 @@
+"""Everything in the service that waits does so until a deadline. docs/limits.md lists them."""
+
+import asyncio
+import time
+from collections.abc import Awaitable
+from typing import TypeVar
+
+# For a request's turn at the worker's memory.
+TURN_SECONDS = 20.0
+# For the decision log to make decisions durable, and to find one.
+COMMIT_SECONDS, LOOK_UP_SECONDS = 20.0, 10.0
+# After SIGTERM: for the requests in hand to finish, and then for the worker to be gone.
+DRAIN_SECONDS, EXIT_SECONDS = 20.0, 25.0
+# A body or a reply earns a second for each of these, so that a large one has time on a slow link.
+SLOWEST_BYTES_A_SECOND = 2**15
+
+Outcome = TypeVar("Outcome")
+
+
+class Deadline:
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._end = seconds, time.monotonic() + seconds
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self._end - time.monotonic(), 0)
+
+    def allow_for(self, moved_bytes: int) -> None:
+        """Give back the time that these bytes earned, but never more than there was at first."""
+        earned = moved_bytes / SLOWEST_BYTES_A_SECOND
+        self._end = min(self._end + earned, time.monotonic() + self._seconds)
+
+    async def wait(self, work: Awaitable[Outcome]) -> Outcome:
+        """Cancel the work and raise TimeoutError, if the deadline comes first."""
+        async with asyncio.timeout(self.seconds_left):
+            return await work
