@@ -74,11 +74,20 @@ class Case(NamedTuple):
 
 
 class ScoredBatch:
-    """Decisions that were made together. Several requests may each own some of its rows."""
+    """Decisions that were made together. Several requests may each own some of its rows.
 
-    def __init__(self, explanation: Explanation, ids: list[uuid.UUID], cases: list[Case]) -> None:
+    `known` has columns that are to be given as they are, such as those read back from the log.
+    """
+
+    def __init__(
+        self,
+        explanation: Explanation,
+        ids: list[uuid.UUID],
+        cases: list[Case],
+        known: Mapping[str, Column | None] | None = None,
+    ) -> None:
         self.explanation, self.ids, self.cases = explanation, ids, cases
-        self._columns: dict[str, Column | None] = {}
+        self._columns = dict(known or {})
 
     def column(self, field: str) -> Column | None:
         """Return a field of `Result` for every row, or None if this model has no such field."""
