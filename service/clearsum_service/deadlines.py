@@ -11,6 +11,14 @@ TURN_SECONDS = 20.0
 COMMIT_SECONDS, LOOK_UP_SECONDS = 20.0, 10.0
 # After SIGTERM: for the requests in hand to finish, and then for the worker to be gone.
 DRAIN_SECONDS, EXIT_SECONDS = 20.0, 25.0
+# For one step of reading or writing the folder of jobs, and for a turn at the queue's lock.
+JOB_FOLDER_SECONDS = 20.0
+# For an upload that nothing writes to, where it cannot be told whether its server still lives.
+SILENT_UPLOAD_SECONDS = 600.0
+# For a model's report to be drawn, with the wait for other reports.
+REPORT_SECONDS = 120.0
+# For a child process to use any processor time, and to end after each of SIGTERM and SIGKILL.
+IDLE_CHILD_SECONDS, CHILD_EXIT_SECONDS = 300.0, 1.5
 # A body or a reply earns a second for each of these, so that a large one has time on a slow link.
 SLOWEST_BYTES_A_SECOND = 2**15
 
