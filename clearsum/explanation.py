@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from clearsum.arrays import Floats, Ints
+from clearsum.caching import cached_property
 from clearsum.core.slots import decode_value
 from clearsum.format.model_file import ModelFile
 from clearsum.scoring.attribution import Attributor

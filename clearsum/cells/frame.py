@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
 from clearsum.arrays import Bools, Ints
+from clearsum.caching import cached_property
 from clearsum.cells.text import NameMatcher, cell_text
 from clearsum.errors import PROBLEMS_SHOWN, ClearsumError, InputError, Problem, quote, suggest
 

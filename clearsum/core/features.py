@@ -5,13 +5,13 @@ It has two axes: a fine one for its main effect, and a coarser one for every oth
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Literal, Self
 
 import numpy as np
 
 from clearsum.arrays import Floats, Ints
+from clearsum.caching import cached_property
 
 UNSEEN_CODE = -1.0
 LARGEST_KNOT = 1e300

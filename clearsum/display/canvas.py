@@ -1,6 +1,8 @@
 """What all charts share: their style, their margins, and the way that they write labels."""
 
 import io
+import os
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Sequence
@@ -42,7 +44,12 @@ STYLE: dict[Any, Any] = {
 
 _Arguments = ParamSpec("_Arguments")
 # Matplotlib's settings are global.
-_drawing = threading.Lock()
+_drawing = threading.RLock()
+if sys.platform != "win32":
+    # A fork waits for the chart in hand. Otherwise its child would find the lock held for ever.
+    os.register_at_fork(
+        before=_drawing.acquire, after_in_parent=_drawing.release, after_in_child=_drawing.release
+    )
 
 
 def chart(draw: Callable[_Arguments, Axes]) -> Callable[_Arguments, Markup]:

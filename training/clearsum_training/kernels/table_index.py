@@ -1,13 +1,13 @@
 """Where rows fall in the tables."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from clearsum.arrays import Bools, Ints
+from clearsum.caching import cached_property
 
 BUSIEST_CELLS = 16
 ROWS_COUNTED = 4096
