@@ -20,7 +20,7 @@ from clearsum.batch.receipt import Counts
 from clearsum.batch.results import REJECTS, Scored, ScoreOptions, score_parts
 from clearsum.errors import ClearsumError
 from clearsum.files.reading import row_groups
-from clearsum.files.writing import replacing
+from clearsum.files.replacing import replacing
 from clearsum.model import Model, load
 from clearsum.scoring.session import Device
 from clearsum.version import VERSION

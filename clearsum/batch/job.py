@@ -16,7 +16,8 @@ from clearsum.batch.receipt import Counts, hash_file, receipt_path
 from clearsum.batch.results import REJECTS, Scored, ScoreOptions, score_parts
 from clearsum.errors import ClearsumError, quote
 from clearsum.files.reading import list_files
-from clearsum.files.writing import replacing, row_writer
+from clearsum.files.replacing import replacing
+from clearsum.files.writing import row_writer
 from clearsum.model import Model
 from clearsum.version import VERSION
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from importlib.resources import files
 from itertools import product
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from clearsum.core.features import CategoricalFeature
 from clearsum.core.policy import code_name
 from clearsum.core.slots import slots_of
 from clearsum.errors import ClearsumError
+from clearsum.files.replacing import partial_beside
 from clearsum.files.writing import write_rows
 from clearsum.format.model_file import ModelFile
 
@@ -31,8 +31,8 @@ def write_tables(file: ModelFile, folder: Path) -> None:
         if folder.exists() and any(folder.iterdir()):
             raise ClearsumError(f"cannot write to {folder}: it is not empty")
         folder = folder.resolve()
-        with TemporaryDirectory(prefix=".clearsum-", dir=folder.parent) as scratch:
-            (staged := Path(scratch, "tables")).mkdir()
+        with partial_beside(folder) as staged:
+            staged.mkdir()
             for name, table in _tables(file):
                 write_rows(table, staged / name)
             guide = files("clearsum.exports").joinpath("templates/tables.txt").read_bytes()

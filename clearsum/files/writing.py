@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +22,7 @@ from clearsum.cells.numbers import plain_pattern
 from clearsum.cells.text import cell_text
 from clearsum.errors import ClearsumError
 from clearsum.files.folders import list_folder
+from clearsum.files.replacing import replacing
 
 ENDINGS = (".csv", ".parquet", ".jsonl")
 FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
@@ -54,21 +54,6 @@ def _reach(folder: Path) -> set[Path]:
         files, folders, _ = list_folder(folder)
         paths += filter(Path.is_symlink, files + folders)
     return {each.resolve() for each in paths}
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, and move it to `path` only if the block succeeds."""
-    temporary = path.with_name(f".clearsum-{secrets.token_hex(6)}.partial")
-    try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    except OSError as error:
-        raise ClearsumError(f"cannot write {path}: {error.strerror or error}") from error
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def write_rows(rows: pa.Table, path: Path) -> None:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from clearsum.core.formula import Formula
 from clearsum.errors import ModelFileError
-from clearsum.files.writing import replacing
+from clearsum.files.replacing import replacing
 from clearsum.format.metadata import Metadata
 from clearsum.format.v1 import graph as v1
 from clearsum.format.v2 import graph as v2

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from clearsum.cells.frame import DecimalMark
-from clearsum.files.writing import replacing
+from clearsum.files.replacing import replacing
 
 from ..schemas import Error, ModelIdentity
 

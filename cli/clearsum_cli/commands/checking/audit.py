@@ -113,7 +113,8 @@ def _show(store: "Store", selection: "Selection", _: argparse.Namespace) -> None
 
 def _export(store: "Store", selection: "Selection", arguments: argparse.Namespace) -> None:
     """Write decisions as JSON Lines, in order of time."""
-    from clearsum.files.writing import check_destination, replacing
+    from clearsum.files.replacing import replacing
+    from clearsum.files.writing import check_destination
 
     if arguments.out is None:
         sys.stdout.writelines(_as_json(store, selection))

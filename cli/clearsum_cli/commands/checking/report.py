@@ -19,7 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from clearsum.files.reading import read_file
-    from clearsum.files.writing import check_destination, replacing
+    from clearsum.files.replacing import replacing
+    from clearsum.files.writing import check_destination
     from clearsum.model import load
     from clearsum.review.evaluation import evaluate
 
