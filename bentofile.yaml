@@ -31,5 +31,6 @@ python:
     - "prometheus-client>=0.20"
     - "filelock>=3.16"
     - "psutil>=6"
+    - "uvicorn>=0.58,<1"
     - "httptools>=0.6"
     - "uvloop>=0.19; sys_platform != 'win32'"

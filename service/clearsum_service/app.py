@@ -31,7 +31,9 @@ class _ServiceWithOwnApi(bentoml.Service[Any]):
 
     def to_asgi(self, is_main: bool = True) -> ASGIApp:
         from .web.api import Api  # The supervising process starts sooner without the routes.
+        from .web.connection import guard_connections
 
+        guard_connections(_worker().settings.max_pause_seconds)
         api, hooks = Api(_worker()), super().to_asgi(is_main)
 
         async def app(scope: Scope, receive: Receive, send: Send) -> None:

@@ -21,24 +21,35 @@ REPORT_SECONDS = 120.0
 IDLE_CHILD_SECONDS, CHILD_EXIT_SECONDS = 300.0, 1.5
 # A body or a reply earns a second for each of these, so that a large one has time on a slow link.
 SLOWEST_BYTES_A_SECOND = 2**15
+# A caller who is this far behind that pace gives way to any request that needs the room.
+LAG_SECONDS = 5.0
 
 Outcome = TypeVar("Outcome")
 
 
 class Deadline:
     def __init__(self, seconds: float) -> None:
-        self._seconds, self._end = seconds, time.monotonic() + seconds
+        self._end = time.monotonic() + seconds
 
     @property
     def seconds_left(self) -> float:
         return max(self._end - time.monotonic(), 0)
 
-    def allow_for(self, moved_bytes: int) -> None:
-        """Give back the time that these bytes earned, but never more than there was at first."""
-        earned = moved_bytes / SLOWEST_BYTES_A_SECOND
-        self._end = min(self._end + earned, time.monotonic() + self._seconds)
-
     async def wait(self, work: Awaitable[Outcome]) -> Outcome:
         """Cancel the work and raise TimeoutError, if the deadline comes first."""
         async with asyncio.timeout(self.seconds_left):
             return await work
+
+
+class Pace:
+    """The deadline of a caller who is sending or reading, which moves as their bytes do.
+
+    `lag` is how many seconds they are behind the slowest pace allowed. Going faster saves up
+    nothing. Once `is_dropped`, they are waited for no longer.
+    """
+
+    def __init__(self) -> None:
+        self.lag, self.is_dropped = 0.0, False
+
+    def advance(self, seconds: float, moved_bytes: int) -> None:
+        self.lag = max(self.lag + seconds - moved_bytes / SLOWEST_BYTES_A_SECOND, 0)

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from functools import cache
 
 from .audit.live_log import DecisionLog, check_log
+from .budget import Budget
 from .deciding.catalogue import Catalogue
 from .deciding.predictor import Predictor
 from .jobs.queue import JobQueue
@@ -40,7 +41,7 @@ class Worker:
         self.predictor = Predictor(self.log, self.monitor)
         self.jobs = JobQueue(settings.jobs, settings.max_queued_jobs, settings.job_hours)
         self.reports = Reports()
-        self.requests_in_flight = 0
+        self.budget = Budget(settings.max_in_flight, settings.max_memory_bytes)
         self._supervisor = Supervisor(self.jobs, settings.device)
         self._chores: list[asyncio.Task[None]] = []
 

@@ -1,17 +1,20 @@
 """The ASGI app. FastAPI serves every route, but for those that decide, which go ahead of it."""
 
 import time
+from functools import partial
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from starlette.routing import Match
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from clearsum.version import VERSION
 
+from ..budget import Place
+from ..deadlines import Pace
 from ..failures import Failure
 from ..worker import Worker
-from .calls.call import WORKER, admit
+from .calls.call import PACE, PLACE, WORKER, admit
 from .calls.replies import NO_ROUTE, Route, count_reply, latency_of
 from .routes import decisions, docs, health, inference, jobs, pages, predict
 
@@ -20,6 +23,7 @@ ROUTES = [route for router in ROUTERS for route in router.routes if isinstance(r
 # FastAPI's middleware and its solving of dependencies would double what a prediction costs under
 # load, so `Api` calls these functions itself. Each must take `call: MayPredict`, and nothing else.
 HOT_ROUTES = [route for route in ROUTES if route.endpoint in (predict.predict, inference.infer)]
+PIECE_BYTES = 2**16
 
 
 class Api:
@@ -29,7 +33,15 @@ class Api:
             latency_of(path)  # Prometheus can only take the rate of a series that starts at 0.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        budget = self._worker.budget
         scope[WORKER] = self._worker
+        scope[PLACE] = place = Place(budget, scope.get(PACE) or Pace())
+        try:
+            await self._route(scope, receive, partial(_send_in_pieces, send))
+        finally:
+            budget.leave(place)
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         for route in HOT_ROUTES:
             match, found = route.matches(scope)
             if match is Match.FULL:
@@ -39,9 +51,18 @@ class Api:
         await self._fastapi(scope, receive, send)
 
 
+async def _send_in_pieces(send: Send, message: Message) -> None:
+    """The server would take a body of any size at once, and hold it outside the budget."""
+    body = message.get("body", b"")
+    if len(body) > PIECE_BYTES:
+        for first in range(0, len(body), PIECE_BYTES):
+            await send({**message, "body": body[first : first + PIECE_BYTES], "more_body": True})
+        message = {**message, "body": b""}
+    await send(message)
+
+
 async def _call_hot_route(request: Request) -> Response:
-    with admit(request, "predict") as call:
-        response: Response = await request.scope["endpoint"](call)
+    response: Response = await request.scope["endpoint"](admit(request, "predict"))
     return response
 
 

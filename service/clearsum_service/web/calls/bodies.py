@@ -1,6 +1,5 @@
 """Read a request's body within the limits, refusing it at the first piece that breaks one."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from http import HTTPStatus
 
@@ -48,11 +47,9 @@ def check_headers(call: Call, most_bytes: int) -> None:
 async def pieces(call: Call, most_bytes: int) -> AsyncIterator[bytes]:
     size, has_more = 0, True
     while has_more:
-        try:
-            async with asyncio.timeout(call.worker.settings.max_pause_seconds):
-                message = await call.request.receive()
-        except TimeoutError:
-            raise Failure(HTTPStatus.REQUEST_TIMEOUT, "body_stalled", "the body stalled") from None
+        message = await call.request.receive()
+        if call.place.pace.is_dropped:
+            raise Failure(HTTPStatus.REQUEST_TIMEOUT, "body_stalled", "the body stalled")
         if message["type"] == "http.disconnect":
             raise Failure(HTTPStatus.BAD_REQUEST, "incomplete_body", "the body was cut off")
         piece, has_more = message.get("body", b""), message.get("more_body", False)
@@ -71,6 +68,7 @@ async def read_body(
     async for piece in pieces(call, most_bytes):
         if guard is not None:
             guard.feed(piece if json_bytes is None else piece[: max(json_bytes - len(body), 0)])
+        await call.place.hold(len(body) + len(piece))
         body += piece
     return body
 

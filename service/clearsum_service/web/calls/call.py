@@ -3,21 +3,18 @@
 FastAPI checks this first, so a caller who is refused has had none of their body read.
 """
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from http import HTTPStatus
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
-from ...failures import Failure
+from ...budget import Place
 from ...worker import Worker
 from .access import Need, check_access
 
-# Where `Api` puts the worker in each request's ASGI scope.
-WORKER = "clearsum.worker"
+# Keys of each request's ASGI scope. Its connection sets the pace, and `Api` the other two.
+WORKER, PLACE, PACE = "clearsum.worker", "clearsum.place", "clearsum.pace"
 # This only describes the key to OpenAPI. `check_access` reads it, from browsers too.
 _KEY = HTTPBearer(scheme_name="key", auto_error=False)
 
@@ -35,30 +32,27 @@ class Call:
         client = self.request.scope.get("client")
         return self.key_name or (client[0] if client else None)
 
+    @property
+    def place(self) -> Place:
+        """The request's share of the worker's memory."""
+        place: Place = self.request.scope[PLACE]
+        return place
 
-@contextmanager
-def admit(request: Request, need: Need) -> Iterator[Call]:
-    """Check the caller, and hold one of the worker's places until the reply is ready."""
-    worker: Worker = request.scope[WORKER]
+
+def admit(request: Request, need: Need) -> Call:
+    """Check the caller, and take a place. `Api` gives it back once the reply has been sent."""
+    scope = request.scope
+    worker: Worker = scope[WORKER]
     call = Call(worker, request, check_access(worker, request, need))
-    if worker.requests_in_flight >= worker.settings.max_in_flight:
-        message = "the server is handling all the requests that it may; try again shortly"
-        raise Failure(HTTPStatus.TOO_MANY_REQUESTS, "too_many_requests", message)
-    worker.requests_in_flight += 1
-    try:
-        yield call
-    finally:
-        worker.requests_in_flight -= 1
+    worker.budget.enter(scope[PLACE])
+    return call
 
 
 def _needs(need: Need) -> Any:
-    async def admitted(
-        request: Request, _: Annotated[object, Depends(_KEY)]
-    ) -> AsyncIterator[Call]:
-        with admit(request, need) as call:
-            yield call
+    async def admitted(request: Request, _: Annotated[object, Depends(_KEY)]) -> Call:
+        return admit(request, need)
 
-    return Depends(admitted, scope="function")
+    return Depends(admitted)
 
 
 async def _anyone(request: Request) -> Call:

@@ -20,6 +20,8 @@ from clearsum.display.rendering import make_environment
 from ...failures import Failure, as_failure, invalid_fields
 from ...monitoring import instruments
 from ...schemas import ErrorReply
+from .access import READING_METHODS
+from .call import PLACE
 
 JSON, BINARY = "application/json", "application/octet-stream"
 TEMPLATES = Path(__file__).parent.parent / "templates"
@@ -86,6 +88,8 @@ class Route(APIRoute):
         started = time.perf_counter()
         try:
             response = await handler(request)
+            if request.method in READING_METHODS:  # Only these can still be refused.
+                request.scope[PLACE].hold_at_once(len(getattr(response, "body", b"")))
         except RequestValidationError as error:
             # FastAPI starts each path with where it looked, such as "query".
             failure = invalid_fields((each["loc"][1:], each["msg"]) for each in error.errors())
