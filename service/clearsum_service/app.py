@@ -4,17 +4,23 @@ BentoML starts, supervises and stops the worker processes. It handles no request
 `web/api.py`, and `/predict` is answered in `web/routes/predict.py`.
 """
 
+import atexit
 import gc
 import os
+from contextlib import ExitStack
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 import bentoml
 from bentoml._internal.utils.analytics.usage_stats import do_not_track
+from bentoml.serving import running_inside_container
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from . import start_up
 from .settings import Settings
-from .worker import Worker, check_start_up
+from .supervision import end_with_parent, limit_shutdown, supervise_workers
+from .worker import Worker
 
 # `bentoml serve` reads the opt-out from usage reports, and remembers it, before it imports this
 # package and the opt-out is set. BentoML has no public way to make it look again.
@@ -23,7 +29,17 @@ do_not_track.cache_clear()
 
 @cache
 def _worker() -> Worker:
-    return Worker(Settings.from_environment())
+    end_with_parent(int(os.environ[start_up.PARENT_ID]))
+    return Worker(Settings.from_environment(), Path(os.environ[start_up.SERVER_FOLDER]))
+
+
+def _settings_for(bento: bentoml.Bento | None) -> Settings:
+    """A bento that was built with stored models serves those, unless it is told otherwise."""
+    settings = Settings.from_environment()
+    tags = [str(model.tag) for model in bento.info.all_models] if bento else []
+    if not tags or "models" in settings.model_fields_set:
+        return settings
+    return settings.model_copy(update={"models": Path(",".join(tags))})
 
 
 class _ServiceWithOwnApi(bentoml.Service[Any]):
@@ -46,7 +62,8 @@ class _ServiceWithOwnApi(bentoml.Service[Any]):
     name="clearsum",
     service_class=_ServiceWithOwnApi,
     workers=Settings.from_environment().workers,
-    http={"host": "127.0.0.1"},
+    # Nothing outside a container can reach its loopback address.
+    http={"host": "0.0.0.0" if running_inside_container() else "127.0.0.1"},
     # BentoML labels its own metrics by raw path, so that they grow without bound.
     metrics={"enabled": False},
     logging={"access": {"enabled": False}},
@@ -56,14 +73,17 @@ class Clearsum:
 
     @bentoml.on_deployment
     @staticmethod
-    def check_settings() -> None:
-        settings = Settings.from_environment().with_absolute_paths()
-        os.environ.update(settings.to_environment())
-        check_start_up(settings)
+    def prepare() -> None:
+        if not start_up.is_prepared():  # `clearsum serve` has done it already.
+            atexit.register((until_exit := ExitStack()).close)
+            folder = until_exit.enter_context(start_up.server_folder())
+            start_up.prepare(_settings_for(cast(Any, Clearsum).bento), folder)
+        supervise_workers(start_up.check_container_host if running_inside_container() else None)
 
     @bentoml.on_startup
     async def start(self) -> None:
         _worker().start()
+        limit_shutdown(_worker().begin_stopping)
         # Otherwise each full collection walks every imported object, and requests wait for it.
         gc.collect()
         gc.freeze()

@@ -11,6 +11,10 @@ TURN_SECONDS = 20.0
 COMMIT_SECONDS, LOOK_UP_SECONDS = 20.0, 10.0
 # After SIGTERM: for the requests in hand to finish, and then for the worker to be gone.
 DRAIN_SECONDS, EXIT_SECONDS = 20.0, 25.0
+# For the parent to kill a worker that has not gone by itself.
+KILL_SECONDS = 27.0
+# For a worker to show that it still runs, before metrics stop counting it as ready.
+SILENT_WORKER_SECONDS = 10.0
 # For one step of reading or writing the folder of jobs, and for a turn at the queue's lock.
 JOB_FOLDER_SECONDS = 20.0
 # For an upload that nothing writes to, where it cannot be told whether its server still lives.

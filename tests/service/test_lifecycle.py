@@ -11,6 +11,7 @@ import psutil
 import clearsum
 from clearsum_service.deciding.predictor import Predictor
 from clearsum_service.monitoring.monitor import Monitor
+from clearsum_service.monitoring.tallies import Tallies
 from support import as_records, import_path_with, is_ready, metric, refusal, server, wait_until
 
 # Every Python process of the server loads this. It notes each use of a socket, and stops any
@@ -72,8 +73,9 @@ def test_models_are_swapped_with_no_failed_request(model_folder, tmp_path, recor
             assert logged["model"]["id"] == reply.json()["model"]["id"]
 
 
-def test_a_small_request_overtakes_a_large_one(model_folder, frame):
-    model, predictor = clearsum.load(model_folder / "binary.onnx"), Predictor(None, Monitor(60))
+def test_a_small_request_overtakes_a_large_one(model_folder, frame, tmp_path):
+    model = clearsum.load(model_folder / "binary.onnx")
+    predictor = Predictor(None, Monitor(60, Tallies(tmp_path)))
     finished = []
 
     async def ask(rows):

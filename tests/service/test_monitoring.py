@@ -9,6 +9,7 @@ import pytest
 
 import clearsum
 from clearsum_service.monitoring import monitor
+from clearsum_service.monitoring.tallies import Tallies
 from support import ROOT, as_records, metric, mixed_frame, server, wait_until
 
 RULES = ROOT / "deploy" / "alerts.yml"
@@ -69,15 +70,15 @@ def test_live_drift_equals_the_commands(watched, rows, cli, model_folder, tmp_pa
     assert "clearsum_drift_psi{" not in watched.with_few_rows
 
 
-def test_old_rows_leave_the_window(model_folder, frame, monkeypatch):
+def test_old_rows_leave_the_window(model_folder, frame, monkeypatch, tmp_path):
     model = clearsum.load(model_folder / "binary.onnx")
-    watch = monitor._Watch(model, window_seconds=60)
+    watch = monitor._Watch(model, 60, Tallies(tmp_path))
     kept = []
     for now, count in ((0, 10), (50, 5), (61, 1), (200, 2)):
         monkeypatch.setattr(monitor.time, "monotonic", lambda now=now: now)
         watch.add(model.encode(frame[:count]), model.explain(frame[:count]).score)
         watch.publish()
-        kept.append(watch._published.sum() / (len(model.features) + 1))
+        kept.append(watch._tally.window.sum() / (len(model.features) + 1))
     assert kept == [10, 15, 6, 2]
 
 

@@ -1,6 +1,13 @@
-"""The models that a server offers, by name, kept in step with their files."""
+"""The models that a server offers, by name, kept in step with their files.
+
+A model comes from its file while that is good, and otherwise from its last good copy. So what a
+worker serves does not depend on when it started, nor on which changes it happened to see.
+"""
 
 import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
 
@@ -11,51 +18,100 @@ from clearsum.model import Model
 from clearsum.scoring.session import Device
 
 from ..failures import Failure
+from .last_good import LastGood
 
 logger = logging.getLogger("bentoml.clearsum")
 
 Stamp = tuple[int, ...]
 
 
-class Catalogue:
-    """`refused` says why each file is not being served. Both dicts are replaced, never changed, so
-    that requests can read them while `refresh` runs on another thread."""
+@dataclass(frozen=True)
+class _Offer:
+    """`refused` says why each file is not being served. `lacking` has the names among those that
+    the server has served, but whose copies this worker cannot load either."""
 
-    def __init__(self, source: Path, device: Device) -> None:
-        self._source, self._device = source, device
-        self.models: dict[str, Model] = {}
-        self.refused: dict[str, str] = {}
-        self._tried: dict[Path, Stamp] = {}
+    models: dict[str, Model] = field(default_factory=dict)
+    refused: dict[str, str] = field(default_factory=dict)
+    lacking: frozenset[str] = frozenset()
+
+
+class Catalogue:
+    """The offer is replaced whole, so that requests can read it while `refresh` is on a thread."""
+
+    def __init__(self, source: Path, device: Device, default: str | None, copies: Path) -> None:
+        self._source, self._device, self._default = source, device, default
+        self._last_good = LastGood(copies)
+        self._offer = _Offer()
         self._seen = self._survey()
+        self._tried: dict[Path, Stamp] = {}
+        self._copies_loaded: dict[str, Stamp] = {}
         self._apply(self._seen)
+
+    @property
+    def models(self) -> Mapping[str, Model]:
+        return self._offer.models
+
+    @property
+    def refused(self) -> Mapping[str, str]:
+        return self._offer.refused
+
+    @property
+    def default_name(self) -> str | None:
+        """The model for a caller who names none: the one that was chosen, or the only one."""
+        offer = self._offer
+        if self._default is not None or len(offer.models) + len(offer.lacking) != 1:
+            return self._default
+        return next(iter(offer.models or offer.lacking))
+
+    @property
+    def problem(self) -> str | None:
+        """Why this worker lacks a model that callers rely on, if it does."""
+        offer = self._offer
+        if offer.lacking:
+            return "; ".join(offer.refused[name] for name in sorted(offer.lacking))
+        return None if offer.models else f"no model can be loaded from {self._source}"
 
     def check(self) -> None:
+        """At start-up, every file must be good."""
+        if self.models and self._default not in (None, *(path.stem for path in self._seen)):
+            raise ClearsumError(
+                f"the default model {quote(self._default)} is not in {self._source}; "
+                f"the models are: {', '.join(self.models)}"
+            )
+        if not self._seen:
+            raise ModelFileError(f"there is no .onnx file at {self._source}")
         if self.refused:
             raise ModelFileError("\n".join(self.refused.values()))
-        if not self.models:
-            raise ModelFileError(f"there is no .onnx file at {self._source}")
 
     def refresh(self) -> None:
-        """Act once the files have stopped changing. With none at all, carry on as before: the
-        volume that holds them may be away."""
+        """Act once the files have stopped changing, and log what that changed."""
+        before = self._offer
         previous, self._seen = self._seen, self._survey()
-        if not self._seen or self._seen != previous or self._seen == self._tried:
-            return
-        models, refused = self.models, self.refused
-        self._apply(self._seen)
-        for _, cause in self.refused.items() - refused.items():
+        # A file that is still being written counts as it last did, and holds up no other.
+        settled = dict(self._seen.items() & previous.items())
+        changing = (self._seen.keys() | previous.keys()) - settled.keys()
+        self._apply(settled | {path: self._tried[path] for path in changing & self._tried.keys()})
+        for _, cause in self.refused.items() - before.refused.items():
             logger.error("a model file was refused: %s", cause)
-        for name, model in self.models.items() - models.items():
+        for name, model in self.models.items() - before.models.items():
             logger.info("now serving %s, with the id %s", name, model.id)
+        for name in before.models.keys() - self.models.keys():
+            logger.info("no longer serving %s", name)
 
     def find(self, name: str | None) -> Model:
-        """With no name, return the only model."""
-        models = self.models
-        if name is None and len(models) == 1:
-            return next(iter(models.values()))
-        if name in models:
-            return models[name]
-        offered = ", ".join(models)
+        if name is None:
+            name = self.default_name
+        offer = self._offer
+        if name in offer.models:
+            return offer.models[name]
+        if name in offer.refused:
+            # Where the server keeps its files is not the caller's business.
+            folder = self._source if self._source.suffix != ".onnx" else self._source.parent
+            cause = offer.refused[name].replace(f"{folder}{os.sep}", "")
+            raise Failure(HTTPStatus.SERVICE_UNAVAILABLE, "model_unavailable", cause)
+        if not offer.models:
+            raise Failure(HTTPStatus.SERVICE_UNAVAILABLE, "no_models", "no model can be loaded")
+        offered = ", ".join(sorted({*offer.models, *offer.lacking}))
         if name is None:
             message = f'several models are served; set "model" to one of: {offered}'
             raise Failure(HTTPStatus.UNPROCESSABLE_ENTITY, "model_required", message)
@@ -66,27 +122,77 @@ class Catalogue:
         try:
             is_folder = self._source.is_dir()
             paths = sorted(self._source.glob("[!.]*.onnx")) if is_folder else [self._source]
-            stats = {path: path.stat() for path in paths if path.exists()}
         except OSError:
             return {}
-        return {path: (each.st_ino, each.st_size, each.st_ctime_ns) for path, each in stats.items()}
+        return {path: stamp for path in paths if (stamp := _stamp(path)) is not None}
 
     def _apply(self, stamps: dict[Path, Stamp]) -> None:
-        names = {path.stem for path in stamps}
-        models = {name: each for name, each in self.models.items() if name in names}
-        refused = {name: each for name, each in self.refused.items() if name in names}
-        for path, _ in stamps.items() - self._tried.items():
+        models, refused = dict(self.models), dict(self.refused)
+        for path in sorted(path for path, _ in stamps.items() - self._tried.items()):
             try:
-                models[path.stem] = self._load(path)
-                refused.pop(path.stem, None)
+                models[path.stem] = self._load(path, models.get(path.stem))
             except ClearsumError as error:
                 refused[path.stem] = str(error)
-        self.models = dict(sorted(models.items())) or self.models
-        self.refused, self._tried = refused, stamps
+                continue
+            refused.pop(path.stem, None)
+            self._copies_loaded.pop(path.stem, None)
+            if _stamp(path) == stamps[path]:  # Or another worker may have kept a newer one.
+                self._last_good.keep(models[path.stem])
+        self._tried = stamps
 
-    def _load(self, path: Path) -> Model:
-        file = read_model_file(path)
-        for check in prove(file):
-            if check.failure:
-                raise ModelFileError(f"cannot load {path}: {check.claim} fails: {check.failure}")
-        return Model(file, path.stem, self._device)
+        names, copied = {path.stem for path in (*stamps, *self._seen)}, self._last_good.names()
+        # The last models outlast their files, since the volume that holds them may be away.
+        is_last = not names & {*models, *copied}
+        for name in {*models, *refused, *copied} - names:
+            if name in {*models, *copied} and (is_last or name == self._default):
+                refused[name] = f"the file of the model {name} is gone"
+            else:
+                models.pop(name, None)
+                refused.pop(name, None)
+                self._copies_loaded.pop(name, None)
+                self._last_good.forget(name)
+        for name in models.keys() - copied:  # Something has cleaned the temporary folder.
+            self._last_good.keep(models[name])
+        for name in refused.keys() & copied:
+            self._follow_copy(name, models)
+        lacking = frozenset(refused.keys() & copied - models.keys())
+        self._offer = _Offer(dict(sorted(models.items())), refused, lacking)
+
+    def _follow_copy(self, name: str, models: dict[str, Model]) -> None:
+        path = self._last_good.path(name)
+        if (stamp := _stamp(path)) and stamp != self._copies_loaded.get(name):
+            try:
+                models[name] = self._load(path, models.get(name))
+            except ClearsumError:
+                if name in models:  # Mend the copy, for the workers that lack the model.
+                    self._last_good.keep(models[name])
+            else:
+                self._copies_loaded[name] = stamp
+
+    def _load(self, path: Path, served: Model | None) -> Model:
+        try:
+            if not path.is_file():  # Reading a pipe would never end.
+                raise ModelFileError(f"cannot load {path}: it is not a file")
+            file = read_model_file(path)
+            if served is not None and served.id == file.id:
+                return served
+            for check in prove(file):
+                if check.failure:
+                    fault = f"{check.claim} fails: {check.failure}"
+                    raise ModelFileError(f"cannot load {path}: {fault}")
+            return Model(file, path.stem, self._device)
+        except ClearsumError:
+            raise
+        except Exception as error:  # No damage to one file may keep the others from loading.
+            raise ModelFileError(f"cannot load {path}: {error!r}") from error
+
+
+def _stamp(path: Path) -> Stamp | None:
+    """Return what changes when the file does, or None if there is no file."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_ctime_ns

@@ -3,15 +3,10 @@
 Workers share their values through files in a folder that BentoML makes.
 """
 
-import os
-from pathlib import Path
-
-import psutil
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, multiprocess
+from prometheus_client import CollectorRegistry, Counter, Histogram, multiprocess
 from prometheus_client.metrics_core import Metric
 
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
-WINDOW_NAME = "clearsum_window_rows"
 
 REQUESTS = Counter("clearsum_requests", "Requests answered", ["route", "status"], registry=None)
 ERRORS = Counter("clearsum_errors", "Errors, by the code in the reply", ["code"], registry=None)
@@ -42,18 +37,7 @@ FLAGS = Counter(
     registry=None,
 )
 JOBS = Counter("clearsum_jobs", "Batch jobs that have ended", ["status"], registry=None)
-# Never shown: drift is computed from its sum over the workers.
-WINDOW = Gauge(
-    WINDOW_NAME,
-    "Recent rows in each bin",
-    ["model", "id", "series", "bin"],
-    multiprocess_mode="livesum",
-    registry=None,
-)
 
 
 def collect_from_all_workers() -> list[Metric]:
-    for path in Path(os.environ["PROMETHEUS_MULTIPROC_DIR"]).glob("gauge_live*.db"):
-        if not psutil.pid_exists(process := int(path.stem.rpartition("_")[2])):
-            multiprocess.mark_process_dead(process)
     return list(multiprocess.MultiProcessCollector(CollectorRegistry()).collect())

@@ -8,7 +8,13 @@ from clearsum_cli.suggestions import one_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("models", type=Path, metavar="MODEL_OR_FOLDER")
+    parser.add_argument(
+        "models",
+        type=Path,
+        metavar="MODEL_OR_FOLDER",
+        help="or tags in BentoML's store, as loans:latest",
+    )
+    parser.add_argument("--default", metavar="NAME", help="the model for callers who name none")
     parser.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1")
     parser.add_argument("--port", type=positive_integer, default=3000, help="default: 3000")
     parser.add_argument(

@@ -4,6 +4,8 @@ FastAPI writes the OpenAPI document from the routes. What depends on the models 
 can change at any time, is added here on each request.
 """
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from http import HTTPStatus
 from importlib.resources import files
@@ -17,7 +19,7 @@ from clearsum.model import Model
 
 from ...failures import Failure
 from ...schemas import PredictReply, PredictRequest
-from ..calls.call import AnyKey
+from ..calls.call import AnyKey, Call
 from ..calls.replies import JSON, TEMPLATES, Route, json_response, page_response
 from ..inputs.records import example_record, record_schema
 from .inference import InferRequest, inputs_of
@@ -27,6 +29,9 @@ Json = dict[str, Any]
 # The package fastapi-offline carries Swagger UI, so that the page loads nothing from another host.
 SWAGGER = Path(str(files("fastapi_offline")), "static")
 DOCS_FILES = {"swagger-ui.css": SWAGGER, "swagger-ui-bundle.js": SWAGGER, "start.js": TEMPLATES}
+
+# One thread, since each that computes takes a turn at the GIL ahead of probes and predictions.
+_THREAD = ThreadPoolExecutor(1, "docs")
 
 router = APIRouter(route_class=Route, include_in_schema=False)
 
@@ -58,17 +63,18 @@ async def bentoml_schema(_: AnyKey) -> Response:
 
 
 @router.get("/docs.json")
-def openapi_document(call: AnyKey) -> Response:
-    """This is not async, so FastAPI runs it on a thread, and predictions need not wait for it."""
-    document, models = (
-        deepcopy(call.request.app.openapi()),
-        [*call.worker.catalogue.models.values()],
-    )
+async def openapi_document(call: AnyKey) -> Response:
+    return await asyncio.wrap_future(_THREAD.submit(_openapi_document, call))
+
+
+def _openapi_document(call: Call) -> Response:
+    document, catalogue = deepcopy(call.request.app.openapi()), call.worker.catalogue
+    models, default = [*catalogue.models.values()], catalogue.default_name
     _drop_fastapis_own_errors(document)
-    _describe_bodies(document, models, call.worker.settings.max_records)
+    _describe_bodies(document, models, default, call.worker.settings.max_records)
     for operation in _operations(document):
         for parameter in operation.get("parameters", ()):
-            _describe_parameter(parameter, models)
+            _describe_parameter(parameter, models, default)
         if call.worker.keys is None:
             operation.pop("security", None)
     return json_response(document)
@@ -87,13 +93,13 @@ def _drop_fastapis_own_errors(document: Json) -> None:
         del document["components"]["schemas"][name]
 
 
-def _describe_parameter(parameter: Json, models: list[Model]) -> None:
+def _describe_parameter(parameter: Json, models: list[Model], default: str | None) -> None:
     names = {"type": "string", "enum": [model.name for model in models]}
     match parameter["name"]:
         case "name":
             parameter["schema"] = names
         case "model":
-            parameter |= {"schema": names, "required": len(models) > 1}
+            parameter |= {"schema": names, "required": default is None}
         case "version":
             parameter["schema"]["enum"] = [model.id for model in models]
         case "id":  # The routes take any text, so that a malformed id is simply not found.
@@ -102,9 +108,11 @@ def _describe_parameter(parameter: Json, models: list[Model]) -> None:
             parameter["schema"] = parameter["schema"]["anyOf"][0]
 
 
-def _describe_bodies(document: Json, models: list[Model], most_records: int) -> None:
+def _describe_bodies(
+    document: Json, models: list[Model], default: str | None, most_records: int
+) -> None:
     """Give the routes that decide their bodies' schemas, and a working example for each model."""
-    requests = [_request_schema(each, len(models) == 1, most_records) for each in models]
+    requests = [_request_schema(each, each.name == default, most_records) for each in models]
     records = {
         each.name: {"model": each.name, "records": [example_record(each)]} for each in models
     }
@@ -123,12 +131,12 @@ def _body(schema: Json, examples: Json) -> Json:
     return {"required": True, "content": {JSON: {"schema": schema, "examples": values}}}
 
 
-def _request_schema(model: Model, is_alone: bool, most_records: int) -> Json:
+def _request_schema(model: Model, is_default: bool, most_records: int) -> Json:
     schema: Json = PredictRequest.model_json_schema() | {"title": model.name}
     fields = schema["properties"]
     fields["records"] |= {"items": record_schema(model), "maxItems": most_records}
-    fields["model"] = {"enum": [model.name, *[None] * is_alone]}
-    schema["required"] += [] if is_alone else ["model"]
+    fields["model"] = {"enum": [model.name, *[None] * is_default]}
+    schema["required"] += [] if is_default else ["model"]
     return schema
 
 

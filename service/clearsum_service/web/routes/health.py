@@ -1,15 +1,9 @@
-"""Probes and metrics."""
-
-import asyncio
-from http import HTTPStatus
+"""Probes and metrics. None takes a place in the budget or a shared thread, or asks the log."""
 
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
-from ...failures import Failure
-from ...monitoring.monitor import Scrape
-from ...worker import Worker
 from ..calls.call import AnyKeyEvenWhenBusy, Anyone
 from ..calls.replies import KEY_ERRORS, Route, errors
 
@@ -22,13 +16,6 @@ router = APIRouter(
 )
 
 
-def check_ready(worker: Worker) -> None:
-    if not worker.catalogue.models:
-        raise Failure(HTTPStatus.SERVICE_UNAVAILABLE, "no_models", "no model file can be loaded")
-    if worker.log is not None:
-        worker.log.check_health()
-
-
 @router.get("/livez", responses=errors(503), summary="Whether the process answers")
 @router.get("/healthz", responses=errors(503), summary="Whether the process answers")
 async def live() -> Response:
@@ -37,7 +24,7 @@ async def live() -> Response:
 
 @router.get("/readyz", responses=errors(503), summary="Whether decisions can be made and logged")
 async def ready(call: Anyone) -> Response:
-    check_ready(call.worker)
+    call.worker.readiness.check()
     return PlainTextResponse("\n")
 
 
@@ -45,8 +32,4 @@ async def ready(call: Anyone) -> Response:
     "/metrics", responses=errors(*KEY_ERRORS), summary="Metrics for Prometheus, over all workers"
 )
 async def show_metrics(call: AnyKeyEvenWhenBusy) -> Response:
-    call.worker.monitor.publish()
-    catalogue = call.worker.catalogue
-    scrape = Scrape(catalogue.models, len(catalogue.refused))
-    text = await asyncio.to_thread(generate_latest, scrape)
-    return Response(text, media_type=CONTENT_TYPE_LATEST)
+    return Response(await call.worker.metrics(), media_type=CONTENT_TYPE_LATEST)

@@ -23,7 +23,6 @@ from ..calls.bodies import ShapeGuard, read_body
 from ..calls.call import AnyKey, Anyone, Call, MayPredict
 from ..calls.replies import BINARY, BODY_ERRORS, JSON, KEY_ERRORS, Route, errors, json_response
 from ..inputs.tensors import InputTensor, Message, datatype_of, numpy_type, pack
-from .health import check_ready
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 OUTPUTS = (
@@ -167,14 +166,14 @@ async def server_live() -> Response:
     summary="Whether decisions can be made and logged",
 )
 async def server_ready(call: Anyone) -> Response:
-    check_ready(call.worker)
+    call.worker.readiness.check()
     return json_response({"ready": True})
 
 
 @_model_route("GET", "/ready", responses=_errors(404, 503), summary="Whether this model can decide")
 async def model_ready(call: Anyone) -> Response:
-    check_ready(call.worker)
     name, models = call.request.path_params["name"], call.worker.catalogue.models
+    call.worker.readiness.check(name)
     if name not in models:  # A probe needs no key, so it is not told the other names.
         raise Failure(HTTPStatus.NOT_FOUND, "unknown_model", "there is no such model")
     return json_response({"name": _find_model(call).name, "ready": True})

@@ -26,8 +26,9 @@ router = APIRouter(route_class=Route, include_in_schema=False)
 
 
 def _chosen_model(call: Call, name: str | None) -> Model:
-    first = next(iter(call.worker.catalogue.models), None)
-    return call.worker.catalogue.find(first if name is None else name)
+    catalogue = call.worker.catalogue
+    first = catalogue.default_name or next(iter(catalogue.models), None)
+    return catalogue.find(first if name is None else name)
 
 
 def _home_page(call: Call, model: Model, fields: list[FormField]) -> Response:
