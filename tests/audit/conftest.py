@@ -1,7 +1,10 @@
 import os
+from contextlib import ExitStack, closing
 
 import pytest
 
+import clearsum
+from clearsum_service.audit.live_log import DecisionLog
 from postgres import Postgres, find_programs
 
 
@@ -26,3 +29,15 @@ def location(request, tmp_path):
 @pytest.fixture
 def audit(cli, location):
     return lambda *arguments: cli("audit", *arguments, "--audit", location)
+
+
+@pytest.fixture(scope="session")
+def model(model_folder):
+    return clearsum.load(model_folder / "binary.onnx")
+
+
+@pytest.fixture
+def open_log():
+    """Open a log as a worker does. Each is closed after the test."""
+    with ExitStack() as stack:
+        yield lambda location: stack.enter_context(closing(DecisionLog(str(location))))

@@ -12,14 +12,15 @@ import numpy as np
 import pytest
 
 from clearsum_service.audit import payload, reader, replay
-from clearsum_service.audit.chain import Entry
+from clearsum_service.audit.committer import GroupCommitter
 from clearsum_service.audit.stores.database import SCHEMA_VERSION
 from clearsum_service.audit.stores.store import is_url, open_store
-from clearsum_service.audit.writer import ChainWriter, GroupCommitter
+from clearsum_service.audit.writer import ChainWriter
 from clearsum_service.schemas import PredictRequest
 from clearsum_service.settings import Settings
 from clearsum_service.web.routes.predict import answer
 from clearsum_service.worker import Worker
+from decision_logs import blank_entry, tamper
 from support import ROOT, as_records, free_port
 
 
@@ -34,6 +35,7 @@ def decide(location, model_folder, monkeypatch):
         request = PredictRequest(records=records, model=model, **fields)
         return json.loads(asyncio.run(answer(worker, request, "tester")))["results"]
 
+    run.stop = worker.log.close
     yield run
     worker.log.close()
 
@@ -41,14 +43,6 @@ def decide(location, model_folder, monkeypatch):
 @pytest.fixture
 def results(decide, frame):
     return decide(as_records(frame[:10]), references=[f"case-{row % 5}" for row in range(10)])
-
-
-def tamper(location, *statements):
-    for database in open_store(location).open_all(writable=True):
-        with database.writing():
-            for statement, *parameters in statements:
-                database.query(statement, *parameters)
-        database.close()
 
 
 def exported(audit, *flags):
@@ -146,6 +140,7 @@ def test_only_saved_heads_show_that_the_end_was_cut(
     heads.write_text(audit("verify")[1])
     decide(as_records(frame[:1]))
     assert audit("verify", "--heads", heads)[0] == 0
+    decide.stop()  # A writer that still ran would notice.
     tamper(location, (f"DELETE FROM {RECORDS} WHERE sequence > ?", kept))
     assert audit("verify")[0] == 0
     assert audit("verify", "--heads", heads)[0] == 1
@@ -266,20 +261,20 @@ def test_requests_that_arrive_during_a_commit_share_the_next(location):
     sizes, is_writing, may_finish = [], threading.Event(), threading.Event()
 
     class Held(ChainWriter):
-        def append(self, entries):
-            if entries:
-                sizes.append(len(entries))
+        def commit(self, appends):
+            if appends:
+                sizes.append(len(appends))
                 is_writing.set()
                 may_finish.wait()
-            super().append(entries)
+            return super().commit(appends)
 
     committer = GroupCommitter(Held(open_store(location), {}))
-    futures = [committer.submit([Entry(uuid.uuid4().bytes, "model", None, b"")])]
+    futures = [committer.submit([blank_entry()])]
     is_writing.wait()
-    futures += [committer.submit([Entry(uuid.uuid4().bytes, "model", None, b"")]) for _ in range(5)]
+    futures += [committer.submit([blank_entry()]) for _ in range(5)]
     assert not any(each.done() for each in futures)
     may_finish.set()
-    assert [each.result(30) for each in futures] == [None] * 6
+    assert [each.result(30) for each in futures] == [True] * 6
     assert sizes == [1, 5]
     committer.close()
 
@@ -288,7 +283,7 @@ def test_each_writer_has_a_file_and_restarts_reuse_them(tmp_path):
     for _ in range(2):
         writers = [ChainWriter(open_store(str(tmp_path)), {}) for _ in range(2)]
         for writer in writers:
-            writer.append([Entry(uuid.uuid4().bytes, "model", None, b"")])
+            writer.append([blank_entry()])
         for writer in writers:
             writer.close()
     with reader.LogReader(open_store(str(tmp_path))) as log:

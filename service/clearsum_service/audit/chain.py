@@ -13,7 +13,10 @@ SALT_BYTES = 16
 
 
 class Entry(NamedTuple):
-    """What a writer is asked to store. An entry with no model lists the ids that a purge erased."""
+    """What a writer is asked to store. An entry with no model is a notice.
+
+    A purge's notice lists the ids that it erased. An empty one follows records that were lost.
+    """
 
     id: bytes
     model: str
@@ -40,13 +43,35 @@ class LogRow(NamedTuple):
     link: bytes
 
     @property
-    def is_purge(self) -> bool:
+    def is_notice(self) -> bool:
         return not self.model
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether the payload is there, but is not what was logged."""
+        payload = self.payload
+        return payload is not None and (
+            not isinstance(payload, bytes) or digest_of(payload) != self.digest
+        )
 
     def link_after(self, previous: bytes) -> bytes:
         numbers = struct.pack("<qq", self.sequence, self.time)
         names = f"{self.chain}:{self.model}".encode()
         return hashlib.sha256(previous + numbers + self.id + self.digest + names).digest()
+
+
+class ClaimRow(NamedTuple):
+    """A row of `clearsum_claims`: the rows of a chain that answered one slice of a request.
+
+    `Claim` explains the first three fields. A purge erases `body`.
+    """
+
+    key: bytes
+    first: int
+    body: bytes | None
+    chain: str
+    sequence: int
+    count: int
 
 
 def follow(last: LogRow | None, chain: str, entry: Entry) -> LogRow:
@@ -65,6 +90,10 @@ def salted(bodies: Sequence[bytes]) -> list[bytes]:
     return [
         salt + body for salt, body in zip(_random(len(bodies), SALT_BYTES), bodies, strict=True)
     ]
+
+
+def notice(body: bytes) -> Entry:
+    return Entry(new_ids(1)[0].bytes, "", None, *salted([body]))
 
 
 def reference_key(reference: str | int | None) -> bytes | None:

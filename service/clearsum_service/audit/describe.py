@@ -1,7 +1,7 @@
 """Turn a row of the log back into a decision, with the names from its model."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from clearsum.format.model_file import ModelFile
 from clearsum.scoring.encoding import FLAG_KINDS
 
 from ..decision import Column, as_results, interpret
-from .chain import LogRow, digest_of
+from .chain import LogRow
 from .payload import FLOAT, REASON_FIELDS, Details, Software, unpack
 from .reader import EPOCH, MICROSECOND
 from .stores.database import LogError
@@ -25,7 +25,7 @@ def describe(row: LogRow, model_file: Callable[[str], ModelFile]) -> dict[str, A
     }
     if row.payload is None:
         return {**heading, "model": {"id": row.model}, "purged": True}
-    if not isinstance(row.payload, bytes) or digest_of(row.payload) != row.digest:
+    if row.is_edited:
         raise LogError(
             f"the decision {heading['decision_id']} was edited; run clearsum audit verify"
         )
@@ -33,12 +33,10 @@ def describe(row: LogRow, model_file: Callable[[str], ModelFile]) -> dict[str, A
     details, raw = unpack(row.payload)
     file = model_file(row.model)
     metadata = file.metadata
-    input_count = len(metadata.features) + bool(metadata.offset)
-    numbers = np.frombuffer(raw, FLOAT)
-    inputs, outputs = numbers[:input_count], numbers[input_count:]
-    interpreted = interpret(metadata, inputs)
+    inputs, columns = logged_columns(file, [details], [raw])
+    interpreted = interpret(metadata, inputs[0])
     components = [component.name for component in metadata.components]
-    (result,) = as_results(_columns(file, details, inputs, outputs), metadata.labels, components)
+    (result,) = as_results(columns, metadata.labels, components)
     return {
         **heading,
         "caller": details.caller,
@@ -59,26 +57,35 @@ def describe(row: LogRow, model_file: Callable[[str], ModelFile]) -> dict[str, A
     }
 
 
-def _columns(
-    file: ModelFile, details: Details, inputs: Floats, outputs: Floats
-) -> dict[str, Column | None]:
-    """Return the fields of `Result` that the log keeps, each as a column of one decision."""
-    metadata = file.metadata
+def logged_columns(
+    file: ModelFile, details: Sequence[Details], raw: Sequence[bytes]
+) -> tuple[Floats, dict[str, Column | None]]:
+    """Return some decisions' inputs as interpreted, and the fields of `Result` that are logged."""
+    metadata, count = file.metadata, len(details)
+    numbers = np.frombuffer(b"".join(raw), FLOAT).reshape(count, -1)
+    input_count = len(metadata.features) + bool(metadata.offset)
+    inputs = numbers[:, :input_count].copy()
     classes = [metadata.outputs] if metadata.outputs > 1 else []
-    score_then_contributions = outputs.reshape(1, -1, *classes)
-    flags = [
-        {"feature": feature.name, "kind": FLAG_KINDS[kind]}
-        for feature, kind in zip(metadata.features, details.flags, strict=True)
-        if kind
-    ]
-    return {
-        "flags": [flags],
-        "prediction": [details.prediction],
-        "probability": None if details.probability is None else np.array([details.probability]),
-        "points": None if details.points is None else [details.points],
-        "offset": metadata.offset.on_score_scale(inputs[-1:]) if metadata.offset else None,
+    score_then_contributions = numbers[:, input_count:].reshape(count, -1, *classes)
+
+    def flags(kinds: list[int]) -> list[dict[str, str]]:
+        pairs = zip(metadata.features, kinds, strict=True)
+        return [{"feature": each.name, "kind": FLAG_KINDS[kind]} for each, kind in pairs if kind]
+
+    def column(values: list[Any]) -> Column | None:
+        return None if values[0] is None else np.array(values)
+
+    return inputs, {
+        "flags": [flags(each.flags) for each in details],
+        "prediction": column([each.prediction for each in details]),
+        "probability": column([each.probability for each in details]),
+        "points": column([each.points for each in details]),
+        "offset": metadata.offset.on_score_scale(inputs[:, -1]) if metadata.offset else None,
         "score": score_then_contributions[:, 0],
-        "intercept": file.formula.intercept.reshape(1, *classes),
+        "intercept": np.full((count, *classes), file.formula.intercept.reshape(classes)),
         "contributions": score_then_contributions[:, 1:],
-        "reasons": [[dict(zip(REASON_FIELDS, each, strict=True)) for each in details.reasons]],
+        "reasons": [
+            [dict(zip(REASON_FIELDS, reason, strict=True)) for reason in each.reasons]
+            for each in details
+        ],
     }

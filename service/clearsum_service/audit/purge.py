@@ -4,8 +4,9 @@ import time
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from .chain import SALT_BYTES, Entry, LogRow, new_ids, salted
+from .chain import SALT_BYTES, LogRow, notice
 from .reader import LogReader, Selection, streams_of
+from .repeats import forget_bodies
 from .stores.store import Store
 from .writer import ChainWriter
 
@@ -22,13 +23,13 @@ def purge(store: Store, selection: Selection, dry_run: bool = False) -> int:
         try:
             for database in reader.databases:
                 found = chain(*streams_of(database, selection))
-                ids = (each.id for each in found if not each.is_purge and each.payload is not None)
+                ids = (each.id for each in found if not each.is_notice and each.payload is not None)
                 while some := list(islice(ids, ROWS_AT_ONCE)):
                     erased += len(some)
                     if dry_run:
                         continue
                     # The notice comes first: after a crash, no erasure is left unexplained.
-                    writer.append([Entry(new_ids(1)[0].bytes, "", None, *salted([b"".join(some)]))])
+                    writer.append([notice(b"".join(some))])
                     with database.writing():
                         database.query(
                             "UPDATE clearsum_records SET payload = NULL, reference_key = NULL "
@@ -36,7 +37,9 @@ def purge(store: Store, selection: Selection, dry_run: bool = False) -> int:
                             *some,
                         )
                     time.sleep(PAUSE_SECONDS)
-                if not dry_run:
+            if not dry_run:
+                forget_bodies(reader.databases)
+                for database in reader.databases:
                     database.scrub()
         finally:
             writer.close()

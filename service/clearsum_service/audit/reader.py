@@ -69,7 +69,7 @@ class LogReader:
         """Yield decisions in order of time, erased ones included."""
         streams = [each for database in self.databases for each in streams_of(database, selection)]
         merged = heapq.merge(*streams, key=lambda row: row.time)
-        return (row for row in merged if not row.is_purge)
+        return (row for row in merged if not row.is_notice)
 
     def full_model_id(self, start: str) -> str:
         statement = "SELECT id FROM clearsum_models"

@@ -74,7 +74,7 @@ def _verify(
                     place = f"chain {chain}, record {row.sequence}"
                     scratch.execute("REPLACE INTO unexplained VALUES (?, ?)", (row.id, place))
                     findings.purged += 1
-                elif not row.is_purge:
+                elif not row.is_notice:
                     findings.decisions += 1
                     models.add(row.model)
                 if row[:2] in watched:
@@ -114,7 +114,7 @@ def _problem(row: LogRow, last: LogRow | None) -> str | None:
             return None
         if digest_of(row.payload) != row.digest:
             return "its contents were edited"
-        reference = None if row.is_purge else unpack(row.payload)[0].reference
+        reference = None if row.is_notice else unpack(row.payload)[0].reference
     except Exception:  # SQLite lets an editor put any type in any column.
         return "it is damaged"
     return None if reference_key(reference) == row.reference_key else "its reference was edited"

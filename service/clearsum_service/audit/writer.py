@@ -1,24 +1,27 @@
-"""Append to a chain, and do so for many requests at once."""
+"""Append to a chain, and notice when the store has lost what it had committed."""
 
 import logging
-import queue
-import secrets
-import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
-from contextlib import suppress
+from typing import NamedTuple
 
 from clearsum.format.model_file import ModelFile
 
-from .chain import Entry, LogRow, follow
-from .stores.database import Database, LogError
+from ..monitoring import instruments
+from .chain import ClaimRow, Entry, LogRow, follow, notice
+from .repeats import Claim
+from .stores.database import Database, RecordsLostError
 from .stores.store import Store
 
-# When idle, the log is tested this often, so that readiness follows it with no traffic.
-HEALTHY_PROBE_SECONDS, FAILING_PROBE_SECONDS = 5.0, 0.5
-PROBE_BYTES = 2**15
+# After a failure, a probe must find room for this many decisions. A small one could squeeze into a
+# full disk, and readiness would come and go.
+RECOVERY_PROBE_ROWS = 256
 
 logger = logging.getLogger("bentoml.clearsum")
+
+
+class Append(NamedTuple):
+    entries: Sequence[Entry]
+    claim: Claim | None = None
 
 
 class ChainWriter:
@@ -27,32 +30,34 @@ class ChainWriter:
     def __init__(self, store: Store, models: Mapping[str, ModelFile]) -> None:
         self._store, self._models = store, models
         self._database: Database | None = None
-        self._last: LogRow | None = None
         self._chain = ""
+        # The last row known to be durable in each chain that was ours, by database and chain.
+        self._ends: dict[tuple[str, str], LogRow] = {}
         self._stored_models: set[str] = set()
+        self._has_failed = False
 
     def append(self, entries: Sequence[Entry]) -> None:
         """Return once the entries are durable. With none, prove that the log can be written."""
+        self.commit([Append(entries)] if entries else [])
+
+    def commit(self, appends: Sequence[Append]) -> list[bool | None]:
+        """Make the appends durable together. With none, prove that the log can be written.
+
+        Each gets True if it was logged, False if its claim is barred, and None if another writer
+        has its key in hand, so that it must be tried again.
+        """
         try:
             database = self._database or self._connect()
-            rows = [self._last]
-            for entry in entries:
-                rows.append(follow(rows[-1], self._chain, entry))
-            unstored = {entry.model for entry in entries} - self._stored_models
-            with database.writing():
-                for file in filter(None, map(self._models.get, unstored)):
-                    statement = "INSERT INTO clearsum_models VALUES (?, ?) ON CONFLICT DO NOTHING"
-                    database.query(statement, file.id, file.content)
-                if entries:
-                    database.insert(list(filter(None, rows[1:])))
-                else:
-                    database.query(
-                        "UPDATE clearsum_schema SET probe = ?", secrets.token_bytes(PROBE_BYTES)
-                    )
-            self._last = rows[-1]
-            self._stored_models |= unstored
+            if not appends:
+                self._mark_loss(database, self._chain)
+            try:
+                return self._commit(database, appends)
+            except RecordsLostError:
+                self._mark_losses(database)
+                return self._commit(database, appends)
         except BaseException:
             # A failed commit may still have landed, so the next attempt asks where the chain ends.
+            self._has_failed = True
             self.close()
             raise
 
@@ -61,69 +66,83 @@ class ChainWriter:
         if database is not None:
             database.close()
 
+    def _commit(self, database: Database, appends: Sequence[Append]) -> list[bool | None]:
+        self._store_models(database, {entry.model for each in appends for entry in each.entries})
+        last = self._ends.get((database.name, self._chain))
+        outcomes: list[bool | None] = []
+        rows: list[LogRow] = []
+        claims: list[ClaimRow] = []
+        with database.appending(last, {claim.key for _, claim in appends if claim}) as known:
+            for entries, claim in appends:
+                if claim and claim.key not in known:
+                    outcomes.append(None)
+                    continue
+                outcomes.append(not (claim and claim.is_barred_by(known[claim.key])))
+                if not outcomes[-1]:
+                    continue
+                for entry in entries:
+                    rows.append(last := follow(last, self._chain, entry))
+                if claim:
+                    place = self._chain, rows[-len(entries)].sequence, len(entries)
+                    claims.append(ClaimRow(claim.key, claim.first, claim.body, *place))
+                    known[claim.key].append(claims[-1])
+            if rows:
+                database.insert("clearsum_records", rows)
+            if claims:
+                database.insert("clearsum_claims", claims)
+            if not appends:
+                database.probe(RECOVERY_PROBE_ROWS if self._has_failed else 1)
+        self._has_failed = False
+        if rows:
+            self._remember(database, rows[-1])
+        return outcomes
+
+    def _store_models(self, database: Database, models: set[str]) -> None:
+        """This is no part of the decisions' transaction, or replicas could wait for each other."""
+        for file in filter(None, map(self._models.get, models - self._stored_models)):
+            if not database.query("SELECT 1 FROM clearsum_models WHERE id = ?", file.id):
+                statement = "INSERT INTO clearsum_models VALUES (?, ?) ON CONFLICT DO NOTHING"
+                database.write(statement, file.id, file.content)
+            self._stored_models.add(file.id)
+
     def _connect(self) -> Database:
-        database, self._chain = self._store.claim()
+        database, self._chain = self._store.take_chain()
         self._database = database
         with database.writing():
             database.create_schema()
-        self._stored_models = {each for (each,) in database.query("SELECT id FROM clearsum_models")}
-        last = database.rows("chain = ? ORDER BY sequence DESC LIMIT 1", self._chain)
-        self._last = last[0] if last else None
+        self._mark_losses(database)
+        for last in database.rows("chain = ? ORDER BY sequence DESC LIMIT 1", self._chain):
+            self._remember(database, last)
         return database
 
+    def _mark_losses(self, database: Database) -> None:
+        self._stored_models.clear()
+        for _, chain in list(self._ends):
+            self._mark_loss(database, chain)
 
-_Request = tuple[Sequence[Entry], Future[None]]
+    def _mark_loss(self, database: Database, chain: str) -> None:
+        """If the chain has lost its end, put a notice after the place where that end was.
 
+        The gap before the notice is the evidence: it lasts, and every release's verify reports it.
+        """
+        if (end := self._ends.get((database.name, chain))) is None:
+            return
+        found = database.query(
+            "SELECT sequence FROM clearsum_records WHERE chain = ? ORDER BY sequence DESC LIMIT 1",
+            chain,
+        )
+        if (kept := found[0][0] if found else 0) >= end.sequence:
+            return
+        self._stored_models.clear()
+        mark = follow(end, chain, notice(b""))
+        with database.writing():
+            database.insert("clearsum_records", [mark])
+        self._remember(database, mark)
+        instruments.LOG_LOST.inc(end.sequence - kept)
+        logger.error(
+            "the decision log %s has lost records %d to %d of chain %s, which it had committed",
+            *(database.name, kept + 1, end.sequence, chain),
+        )
 
-class GroupCommitter:
-    """Whatever arrives during one commit goes into the next. Nothing waits on a timer."""
-
-    def __init__(self, writer: ChainWriter) -> None:
-        self._writer = writer
-        self._waiting: queue.SimpleQueue[_Request | None] = queue.SimpleQueue()
-        self.is_healthy = True
-        self._commit([])
-        self._thread = threading.Thread(target=self._run, name="decision-log", daemon=True)
-        self._thread.start()
-
-    def submit(self, entries: Sequence[Entry]) -> Future[None]:
-        """The future succeeds once the entries are durable, or fails with a LogError."""
-        done: Future[None] = Future()
-        self._waiting.put((entries, done))
-        return done
-
-    def close(self) -> None:
-        self._waiting.put(None)
-        self._thread.join(HEALTHY_PROBE_SECONDS)
-
-    def _run(self) -> None:
-        arrived: list[_Request | None] = []
-        while None not in arrived:
-            arrived = []
-            with suppress(queue.Empty):
-                idle = HEALTHY_PROBE_SECONDS if self.is_healthy else FAILING_PROBE_SECONDS
-                arrived.append(self._waiting.get(timeout=idle))
-                while True:
-                    arrived.append(self._waiting.get_nowait())
-            # A request that has given up waiting gets no answer, so it need not be logged.
-            self._commit(
-                [each for each in arrived if each and each[1].set_running_or_notify_cancel()]
-            )
-        self._writer.close()
-
-    def _commit(self, requests: list[_Request]) -> None:
-        try:
-            self._writer.append([entry for entries, _ in requests for entry in entries])
-        except Exception as error:  # The thread must outlive any fault.
-            cause = str(error) if isinstance(error, LogError) else type(error).__name__
-            if self.is_healthy:
-                logger.error("decisions are refused: %s", cause)
-            self.is_healthy = False
-            for _, done in requests:
-                done.set_exception(LogError(cause))
-        else:
-            if not self.is_healthy:
-                logger.warning("the decision log works again")
-            self.is_healthy = True
-            for _, done in requests:
-                done.set_result(None)
+    def _remember(self, database: Database, row: LogRow) -> None:
+        self._ends[database.name, row.chain] = row._replace(payload=None)

@@ -1,13 +1,13 @@
 """One SQL database of the log. SQLite and PostgreSQL share the schema and every statement."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from clearsum.errors import ClearsumError
 
-from ..chain import LogRow
+from ..chain import ClaimRow, LogRow
 
 # To raise this: migrate every earlier version in `create_schema`, keep their payloads and links
 # readable, add a fixture under tests/fixtures/, and update docs/decision-log.md.
@@ -24,11 +24,23 @@ SCHEMA = (
     """CREATE INDEX clearsum_by_reference ON clearsum_records (reference_key)
         WHERE reference_key IS NOT NULL""",
 )
+# The first release made no such table and ignores it, so it needs no new version of the schema.
+CLAIMS_SCHEMA = (
+    """CREATE TABLE clearsum_claims (
+        key BYTEA NOT NULL, first BIGINT NOT NULL, body BYTEA, chain TEXT NOT NULL,
+        sequence BIGINT NOT NULL, count BIGINT NOT NULL, PRIMARY KEY (key, first))""",
+)
 COLUMNS = ", ".join(LogRow._fields)
+# What a probe takes a decision's payload to weigh.
+PROBE_ROW_BYTES = 1024
 
 
 class LogError(ClearsumError):
     """The log cannot be read or written. The message holds no data from any decision."""
+
+
+class RecordsLostError(LogError):
+    """A row that was committed is no longer there."""
 
 
 class Database(ABC):
@@ -43,10 +55,31 @@ class Database(ABC):
         """A transaction that is durable once the block ends."""
 
     @abstractmethod
-    def insert(self, rows: Sequence[LogRow]) -> None: ...
+    def appending(
+        self, last: LogRow | None, keys: Collection[bytes]
+    ) -> AbstractContextManager[dict[bytes, list[ClaimRow]]]:
+        """A durable transaction that adds to the chain after `last`, and has these keys to itself.
+
+        It yields each key's claims so far, in the whole log. A key that another writer is using
+        just now is left out, and not waited for. It may raise RecordsLostError.
+        """
 
     @abstractmethod
-    def has_schema(self) -> bool: ...
+    def insert(self, table: str, rows: Sequence[LogRow] | Sequence[ClaimRow]) -> None: ...
+
+    @abstractmethod
+    def probe(self, count: int) -> None:
+        """Write about as much as this many decisions would, and keep none of it.
+
+        Call this inside `appending`.
+        """
+
+    @abstractmethod
+    def write(self, statement: str, *parameters: object) -> None:
+        """Commit one statement. It is durable once a later transaction is."""
+
+    @abstractmethod
+    def has_table(self, name: str) -> bool: ...
 
     @abstractmethod
     def scrub(self) -> None:
@@ -64,11 +97,23 @@ class Database(ABC):
         found = self.query(f"SELECT {COLUMNS} FROM clearsum_records WHERE {condition}", *parameters)
         return list(map(LogRow._make, found))
 
+    def claims(self, keys: Collection[bytes]) -> list[ClaimRow]:
+        statement = f"SELECT {', '.join(ClaimRow._fields)} FROM clearsum_claims WHERE key IN "
+        return list(map(ClaimRow._make, self.query(statement + marks(len(keys)), *keys)))
+
+    def has_schema(self) -> bool:
+        return self.has_table("clearsum_schema")
+
+    def has_claims(self) -> bool:
+        return self.has_table("clearsum_claims")
+
     def create_schema(self) -> None:
         """Call this inside `writing`."""
         for statement in () if self.has_schema() else SCHEMA:
             self.query(statement)
         self.check_version()
+        for statement in () if self.has_claims() else CLAIMS_SCHEMA:
+            self.query(statement)
 
     def check_version(self) -> None:
         if (
@@ -90,3 +135,15 @@ class Database(ABC):
             # PostgreSQL's later lines can quote a row.
             cause = str(error).partition("\n")[0] or type(error).__name__
             raise LogError(f"cannot use the decision log {self.name}: {cause}") from None
+
+
+def marks(count: int) -> str:
+    """Return a list of parameters for a statement, in brackets."""
+    return f"({', '.join('?' * count)})"
+
+
+def by_key(keys: Collection[bytes], claims: list[ClaimRow]) -> dict[bytes, list[ClaimRow]]:
+    grouped: dict[bytes, list[ClaimRow]] = {key: [] for key in keys}
+    for claim in claims:
+        grouped[claim.key].append(claim)
+    return grouped

@@ -1,54 +1,133 @@
-"""The shared store: one PostgreSQL database, with a chain for each writer."""
+"""The shared store: one PostgreSQL database, with a chain for each writer.
+
+It must work behind PgBouncer in transaction mode, so nothing is prepared, and no setting or lock
+outlives its transaction. Any replica may freeze in mid-transaction, so none waits for another.
+"""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import psycopg
+from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
-from ..chain import LogRow
-from .database import COLUMNS, Database, LogError
+from ...deadlines import STATEMENT_SECONDS, Deadline
+from ..chain import ClaimRow, LogRow, new_ids
+from .database import PROBE_ROW_BYTES, Database, LogError, RecordsLostError, by_key
 
 SCHEMA_LOCK = 0x636C6561
-# Without these, a database that stops answering would hold requests for many minutes.
+# Without these, a host that is gone would be waited for even where a statement has no deadline.
 TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
+# The level lets a statement see what was committed before a lock was taken. The server ends the
+# transaction of a replica that froze. A stricter `synchronous_commit` than "on" is left alone.
+BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
+    SELECT set_config('idle_in_transaction_session_timeout', '{wait:.0f}', true),
+        set_config('lock_timeout', '{wait:.0f}', true),
+        CASE current_setting('synchronous_commit')
+            WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
+        {question}"""
+
+
+class _Connection(psycopg.Connection[Any]):
+    """A frozen backend keeps its socket alive and obeys no timeout, so the client keeps time."""
+
+    has_deadline = True
+
+    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+        if not self.has_deadline:
+            return super().wait(gen, interval, timeout)
+        deadline = Deadline(STATEMENT_SECONDS)
+        try:
+            return super().wait(gen, interval, STATEMENT_SECONDS)
+        except Exception:
+            if deadline.seconds_left:
+                raise
+        self.close()
+        raise psycopg.OperationalError(f"it gave no answer in {STATEMENT_SECONDS:g} s")
 
 
 class PostgresDatabase(Database):
     _errors = (psycopg.Error,)
 
-    def __init__(self, name: str, parameters: dict[str, object]) -> None:
+    def __init__(self, name: str, parameters: dict[str, Any]) -> None:
         self.name = name
         with self._reporting():
-            self._connection = psycopg.connect(autocommit=True, **parameters)  # type: ignore[arg-type]
-        if self.query("SHOW synchronous_commit") == [("off",)]:
-            self.query("SET synchronous_commit = on")
+            self._connection = _Connection.connect(
+                autocommit=True, prepare_threshold=None, **parameters
+            )
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        with self._reporting(), self._connection.transaction():
+        with self._transaction("NULL"):
             yield
 
-    def insert(self, rows: Sequence[LogRow]) -> None:
-        with self._connection.cursor().copy(
-            f"COPY clearsum_records ({COLUMNS}) FROM STDIN"
-        ) as copy:
+    @contextmanager
+    def appending(
+        self, last: LogRow | None, keys: Collection[bytes]
+    ) -> Iterator[dict[bytes, list[ClaimRow]]]:
+        # Behind a pooler a failover need break no connection, so each transaction looks for `last`.
+        is_whole = "TRUE"
+        if last is not None:
+            row = f"chain = {sql.quote(last.chain)} AND sequence = {last.sequence}"
+            is_whole = f"EXISTS (SELECT 1 FROM clearsum_records WHERE {row})"
+        numbers = (int.from_bytes(key[:8], signed=True) for key in keys)
+        locks = ", ".join(f"pg_try_advisory_xact_lock({number})" for number in numbers)
+        with self._transaction(f"ARRAY[{is_whole}{locks and ', '}{locks}]") as (has_last, *locked):
+            if not has_last:
+                raise RecordsLostError(f"the decision log {self.name} has lost records")
+            free = [key for key, is_locked in zip(keys, locked, strict=True) if is_locked]
+            yield by_key(free, self.claims(free)) if free else {}
+
+    def insert(self, table: str, rows: Sequence[LogRow] | Sequence[ClaimRow]) -> None:
+        statement = f"COPY {table} ({', '.join(rows[0]._fields)}) FROM STDIN"
+        with self._connection.cursor().copy(statement) as copy:
             for row in rows:
                 copy.write_row(row)
 
-    def has_schema(self) -> bool:
+    def probe(self, count: int) -> None:
+        """These rows take the very path that decisions do, and share no lock with another's."""
+        chain, payload = secrets.token_hex(6), secrets.token_bytes(PROBE_ROW_BYTES)
+        rows = [
+            LogRow(chain, sequence, own.bytes, 0, "", None, payload, b"", b"")
+            for sequence, own in enumerate(new_ids(count))
+        ]
+        self.query("SAVEPOINT probe")
+        self.insert("clearsum_records", rows)
+        self.query("ROLLBACK TO probe")
+
+    def write(self, statement: str, *parameters: object) -> None:
+        self.query(statement, *parameters)  # The server commits it with no further word from us.
+
+    def has_table(self, name: str) -> bool:
         visible = "schemaname = ANY(current_schemas(false))"
-        return bool(
-            self.query(f"SELECT 1 FROM pg_tables WHERE tablename = 'clearsum_schema' AND {visible}")
-        )
+        return bool(self.query(f"SELECT 1 FROM pg_tables WHERE tablename = ? AND {visible}", name))
 
     def create_schema(self) -> None:
-        self.query("SELECT pg_advisory_xact_lock(?)", SCHEMA_LOCK)  # Replicas start together.
+        if not (self.has_schema() and self.has_claims()):
+            self.query("SELECT pg_advisory_xact_lock(?)", SCHEMA_LOCK)  # Replicas start together.
         super().create_schema()
 
     def scrub(self) -> None:
-        self.query("VACUUM clearsum_records")
+        self._connection.has_deadline = False  # This takes as long as the table is large.
+        try:
+            self.query("VACUUM clearsum_records" + ", clearsum_claims" * self.has_claims())
+        finally:
+            self._connection.has_deadline = True
+
+    @contextmanager
+    def _transaction(self, question: str) -> Iterator[Any]:
+        """Yield the answer to `question`, which shares its round trip with BEGIN."""
+        with self._reporting():
+            try:
+                begin = BEGIN.format(wait=STATEMENT_SECONDS * 1000, question=question)
+                yield self._connection.execute(begin).set_result(-1).fetchone()[-1]
+            except BaseException:
+                if not self._connection.closed:
+                    self._connection.rollback()
+                raise
+            self._connection.commit()
 
     def _in_dialect(self, statement: str) -> str:
         return statement.replace("?", "%s")
@@ -64,10 +143,10 @@ class PostgresStore:
             f"postgresql://{given.get('host', '')}/{given.get('dbname', '')}"  # No password.
         )
         self._parameters: dict[str, object] = {**TIMEOUTS, **given}
-        self._chain = secrets.token_hex(6)
 
     def open_all(self, writable: bool = False) -> list[Database]:
         return [PostgresDatabase(self.name, self._parameters)]
 
-    def claim(self) -> tuple[Database, str]:
-        return PostgresDatabase(self.name, self._parameters), self._chain
+    def take_chain(self) -> tuple[Database, str]:
+        """Each connection starts a chain, since the last one's commit may yet go through."""
+        return PostgresDatabase(self.name, self._parameters), secrets.token_hex(6)

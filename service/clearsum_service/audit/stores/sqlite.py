@@ -5,17 +5,17 @@ import secrets
 import sqlite3
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..chain import LogRow
-from .database import COLUMNS, Database, LogError
+from ...deadlines import STATEMENT_SECONDS, Deadline
+from ..chain import ClaimRow, LogRow
+from .database import PROBE_ROW_BYTES, Database, LogError, by_key, marks
 
-PATIENCE_SECONDS = 10
 POLL_SECONDS = 0.001
 # With the default of 4,096, a third of each page would stay empty.
 PAGE_BYTES = 16384
@@ -31,18 +31,20 @@ def _reading_mode(path: Path) -> str:
 class SqliteDatabase(Database):
     _errors = (sqlite3.Error, OSError)
 
-    def __init__(self, path: Path, writable: bool, claim: FileLock | None = None) -> None:
-        self.name, self._path, self._claim = str(path), path, claim
+    def __init__(self, path: Path, writable: bool, tenancy: FileLock | None = None) -> None:
+        self.name, self._path, self._tenancy = str(path), path, tenancy
         # A purge is a second writer. SQLite before 3.51.3 can corrupt a file if two connections
         # write or checkpoint at the same instant, so they take turns.
-        self._turn = FileLock(path.with_suffix(".turn"), PATIENCE_SECONDS, thread_local=False)
+        self._turn = FileLock(path.with_suffix(".turn"), STATEMENT_SECONDS, thread_local=False)
+        self._claims_lock = FileLock(path.with_name("claims.lock"), 0, thread_local=False)
+        self._neighbours: dict[tuple[Path, int], SqliteDatabase] = {}
         with self._reporting():
-            if claim is not None:
+            if tenancy is not None:
                 path.touch(0o600)
             self._connection = sqlite3.connect(
                 f"{path.absolute().as_uri()}?{'mode=rw' if writable else _reading_mode(path)}",
                 uri=True,
-                timeout=PATIENCE_SECONDS,
+                timeout=STATEMENT_SECONDS,
                 isolation_level=None,
                 check_same_thread=False,
             )
@@ -67,25 +69,78 @@ class SqliteDatabase(Database):
             if self._path.stat().st_ino != self._inode:
                 raise OSError("the file was replaced")
 
-    def insert(self, rows: Sequence[LogRow]) -> None:
+    @contextmanager
+    def appending(
+        self, last: LogRow | None, keys: Collection[bytes]
+    ) -> Iterator[dict[bytes, list[ClaimRow]]]:
+        """A claim is kept in its writer's file, so that it commits with its decisions.
+
+        So a writer looks for a key in every file, and only one writer at a time has keys in hand.
+        """
+        with self._reporting(), ExitStack() as stack:
+            try:
+                if keys:
+                    stack.enter_context(self._claims_lock.acquire())
+            except Timeout:
+                keys = ()
+            if not keys:
+                with self.writing():
+                    yield {}
+                return
+            known = [claim for each in self._files_with_claims() for claim in each.claims(keys)]
+            unsettled = self._path.with_suffix(".unsettled")
+            unsettled.touch(0o600)
+            with self.writing():
+                yield by_key(keys, known)
+            unsettled.unlink()
+
+    def _files_with_claims(self) -> list["SqliteDatabase"]:
+        """Settle any commit that was cut short, and return every file that could hold a claim.
+
+        A writer that is killed as it syncs leaves a commit that no open reader sees, but that
+        SQLite would recover after a restart. Another commit to the file decides it for good.
+        """
+        paths = list(self._path.parent.iterdir())
+        for mark in (each for each in paths if each.suffix == ".unsettled"):
+            if (path := mark.with_suffix(".sqlite")) in paths:
+                with closing(SqliteDatabase(path, writable=True)) as other, other.writing():
+                    other.probe(1)
+            mark.unlink()
+        others = (each for each in paths if each.suffix == ".sqlite" and each != self._path)
+        present = {(path, path.stat().st_ino) for path in others}
+        for gone in self._neighbours.keys() - present:
+            self._neighbours.pop(gone).close()
+        for path, inode in present - self._neighbours.keys():
+            self._neighbours[path, inode] = SqliteDatabase(path, writable=False)
+        return [self, *filter(Database.has_claims, self._neighbours.values())]
+
+    def insert(self, table: str, rows: Sequence[LogRow] | Sequence[ClaimRow]) -> None:
         # Unlike executemany, one statement gives up Python's lock once, and waits for it once.
-        marks = f"({', '.join('?' * len(LogRow._fields))})"
+        columns, row_marks = ", ".join(rows[0]._fields), marks(len(rows[0]))
         for first in range(0, len(rows), ROWS_IN_A_STATEMENT):
             some = rows[first : first + ROWS_IN_A_STATEMENT]
             self._connection.execute(
-                f"INSERT INTO clearsum_records ({COLUMNS}) VALUES {', '.join([marks] * len(some))}",
+                f"INSERT INTO {table} ({columns}) VALUES {', '.join([row_marks] * len(some))}",
                 [field for row in some for field in row],
             )
 
-    def has_schema(self) -> bool:
-        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = 'clearsum_schema'"))
+    def probe(self, count: int) -> None:
+        filling = secrets.token_bytes(count * PROBE_ROW_BYTES)
+        self.query("UPDATE clearsum_schema SET probe = ?", filling)
+
+    def write(self, statement: str, *parameters: object) -> None:
+        with self.writing():
+            self.query(statement, *parameters)
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", name))
 
     def scrub(self) -> None:
         """Empty the write-ahead log. That needs a moment with no reader, and must not wait for one
         while it holds the server's turn."""
         self.query("PRAGMA busy_timeout=50")
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while time.monotonic() < deadline:
+        deadline = Deadline(STATEMENT_SECONDS)
+        while deadline.seconds_left:
             with self._reporting(), self._turn.acquire(poll_interval=POLL_SECONDS):
                 if not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
                     return
@@ -94,8 +149,10 @@ class SqliteDatabase(Database):
 
     def close(self) -> None:
         super().close()
-        if self._claim is not None:
-            self._claim.release()
+        while self._neighbours:
+            self._neighbours.popitem()[1].close()
+        if self._tenancy is not None:
+            self._tenancy.release()
 
 
 class SqliteStore:
@@ -114,27 +171,27 @@ class SqliteStore:
             )
         return [SqliteDatabase(path, writable) for path in paths]
 
-    def claim(self) -> tuple[Database, str]:
+    def take_chain(self) -> tuple[Database, str]:
         """Take the first file that no running writer holds, so that restarts add no files."""
         try:
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            number, claim = next(filter(None, map(self._try_to_claim, count(1))))
+            number, tenancy = next(filter(None, map(self._try_to_take, count(1))))
         except OSError as error:
             raise LogError(f"cannot use the decision log {self.name}: {error.strerror}") from None
         try:
-            database = SqliteDatabase(self._folder / f"writer-{number}.sqlite", True, claim)
+            database = SqliteDatabase(self._folder / f"writer-{number}.sqlite", True, tenancy)
             has_chain = database.has_schema() and database.query(
                 "SELECT chain FROM clearsum_records LIMIT 1"
             )
         except LogError:
-            claim.release()
+            tenancy.release()
             raise
         return database, has_chain[0][0] if has_chain else secrets.token_hex(6)
 
-    def _try_to_claim(self, number: int) -> tuple[int, FileLock] | None:
-        claim = FileLock(self._folder / f"writer-{number}.claim", 0, thread_local=False)
+    def _try_to_take(self, number: int) -> tuple[int, FileLock] | None:
+        tenancy = FileLock(self._folder / f"writer-{number}.claim", 0, thread_local=False)
         try:
-            claim.acquire()
+            tenancy.acquire()
         except Timeout:
             return None
-        return number, claim
+        return number, tenancy

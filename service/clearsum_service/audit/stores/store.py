@@ -13,7 +13,7 @@ class Store(Protocol):
 
     def open_all(self, writable: bool = False) -> list[Database]: ...
 
-    def claim(self) -> tuple[Database, str]:
+    def take_chain(self) -> tuple[Database, str]:
         """Return a database, and the name of a chain in it that no other writer is using."""
 
 
