@@ -23,8 +23,10 @@ JOB_FOLDER_SECONDS = 20.0
 SILENT_UPLOAD_SECONDS = 600.0
 # For a model's report to be drawn, with the wait for other reports.
 REPORT_SECONDS = 120.0
-# For a child process to use any processor time, and to end after each of SIGTERM and SIGKILL.
-IDLE_CHILD_SECONDS, CHILD_EXIT_SECONDS = 300.0, 1.5
+# For a child process to use any processor time.
+IDLE_CHILD_SECONDS = 300.0
+# For a child process to end once it is killed, and for tidying the folder of jobs after any work.
+CHILD_EXIT_SECONDS, TIDY_SECONDS = 1.0, 1.0
 # A body or a reply earns a second for each of these, so that a large one has time on a slow link.
 SLOWEST_BYTES_A_SECOND = 2**15
 # A caller who is this far behind that pace gives way to any request that needs the room.

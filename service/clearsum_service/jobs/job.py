@@ -1,15 +1,18 @@
 """A job is a folder. Which files it holds says how far it has come, so any process can tell."""
 
-from datetime import datetime
+import uuid
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
 from clearsum.cells.frame import DecimalMark
-from clearsum.files.replacing import replacing
+from clearsum.files.replacing import replacing, sync_folder
 
 from ..schemas import Error, ModelIdentity
+
+Content = TypeVar("Content", bound=BaseModel)
 
 
 class JobOptions(BaseModel):
@@ -35,7 +38,7 @@ class Order(BaseModel):
     """
 
     owner: str | None
-    created: datetime
+    created: AwareDatetime
     model: ModelIdentity
     options: JobOptions
     most_bytes: int | None = None
@@ -46,29 +49,81 @@ class State(BaseModel):
     progress: float = Field(default=0, description="From 0 to 1")
     rows: dict[str, Any] | None = Field(default=None, description="The counts, as in the receipt")
     error: Error | None = None
-    ended: datetime | None = None
+    ended: AwareDatetime | None = None
+
+
+def failed(code: str, message: str, ended: datetime | None = None) -> State:
+    error = Error(code=code, message=message, details=[])
+    return State(status="failed", error=error, ended=ended or datetime.now(UTC))
+
+
+class Damage(Exception):
+    """One of a job's files is lost, or cannot be understood. The message is for the caller."""
+
+    CODE = "job_damaged"
+
+    def __init__(self, job: "Job", file: Path, fault: str) -> None:
+        super().__init__(f"the job's {file.name} {fault}; delete the job, and send it again")
+        self.job = job
 
 
 class Job:
-    """The order is written last, once the upload is whole. Reading raises FileNotFoundError if the
-    job has no order yet, or is gone."""
+    """The order is written last, once the upload is whole.
+
+    Reading the order raises FileNotFoundError if there is none yet, or if the job is gone.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.id = folder, folder.suffix.removeprefix(".")
         self.model, self.order_file = folder / "model.onnx", folder / "order.json"
-        self._state_file = folder / "state.json"
+        self.upload_claim, self._state_file = folder / "upload.claim", folder / "state.json"
 
     def file(self, kind: Literal["input", "result", "rejects"], options: JobOptions) -> Path:
         return self.folder / f"{kind}.{options.input if kind == 'input' else options.output}"
 
     def read_order(self) -> Order:
-        return Order.model_validate_json(self.order_file.read_bytes())
+        try:
+            return self._read(self.order_file, Order)
+        except FileNotFoundError:
+            # Only a job with an order gets a state. The order may have been written just now.
+            if self._state_file.exists() and not self.order_file.exists():
+                raise Damage(self, self.order_file, "is missing") from None
+            raise
 
     def read_state(self) -> State:
+        """A damaged job reads as one that failed when its folder last changed, so that it expires.
+
+        Nothing is written, so a job whose files are restored goes on.
+        """
         try:
-            return State.model_validate_json(self._state_file.read_bytes())
+            self.read_order()
+            return self._read(self._state_file, State)
         except FileNotFoundError:
             return State()
+        except Damage as damage:
+            changed = datetime.fromtimestamp(self.folder.stat().st_mtime, UTC)
+            return failed(Damage.CODE, str(damage), changed)
+
+    def _read(self, path: Path, kind: type[Content]) -> Content:
+        try:
+            return kind.model_validate_json(path.read_bytes())
+        except ValidationError:
+            raise Damage(self, path, "is damaged") from None
+        except (PermissionError, IsADirectoryError):
+            raise Damage(self, path, "cannot be read") from None
+
+    def count_starts(self) -> int:
+        """Each is an empty file, which can be neither garbled nor half written."""
+        return len(list(self.folder.glob("start.*")))
+
+    def record_start(self) -> None:
+        (self.folder / f"start.{uuid.uuid4()}").touch()
+        sync_folder(self.folder)
+
+    def forget_start(self) -> None:
+        if start := next(self.folder.glob("start.*"), None):
+            start.unlink(missing_ok=True)
+            sync_folder(self.folder)
 
     def place(self, order: Order) -> None:
         _write(self.order_file, order)

@@ -1,6 +1,5 @@
 """The process that scores one job. It takes the job's folder and the device."""
 
-import os
 import sys
 import time
 import warnings
@@ -20,15 +19,10 @@ from clearsum.model import Model
 from clearsum.scoring.session import Device
 
 from ..failures import as_failure
-from ..schemas import Error
-from .job import Job, State
+from ..processes import follow_parent
+from .job import Damage, Job, State, failed
 
 REPORT_SECONDS = 0.25
-
-
-def failed(code: str, message: str) -> State:
-    error = Error(code=code, message=message, details=[])
-    return State(status="failed", error=error, ended=datetime.now(UTC))
 
 
 def _for_callers(error: ClearsumError) -> str:
@@ -40,17 +34,20 @@ def _for_callers(error: ClearsumError) -> str:
 
 
 def run(job: Job, device: Device) -> State:
-    order, parent, reported = job.read_order(), os.getppid(), 0.0
+    order, reported = job.read_order(), 0.0
     options = order.options
     # The job as seen from its own folder. Bare names keep the server's paths out of messages and
     # receipts.
     here = Job(Path())
     for leftover in job.folder.glob(".*.partial"):
         leftover.unlink()
+    for needed in (job.model, job.file("input", options)):
+        if not needed.is_file():
+            return failed(Damage.CODE, str(Damage(job, needed, "is missing")))
 
     def report(share: float, counts: Counts) -> None:
         nonlocal reported
-        if os.getppid() != parent or not job.order_file.exists():
+        if not job.order_file.exists():
             sys.exit()
         if time.monotonic() > reported + REPORT_SECONDS:
             here.update(State(status="running", progress=min(share, 1), rows=vars(counts)))
@@ -87,8 +84,9 @@ if __name__ == "__main__":
     # This process writes to the server's log, and a library's message could quote an input.
     warnings.simplefilter("ignore")
     sys.excepthook = lambda kind, error, frames: as_failure(error)
+    follow_parent()
     own = Job(Path(sys.argv[1]))
-    with suppress(FileNotFoundError):
+    with suppress(FileNotFoundError, Damage):
         outcome = run(own, cast(Device, sys.argv[2]))
         if own.order_file.exists():
             own.update(outcome)

@@ -46,12 +46,13 @@ ERROR_CODES = {
     404: "unknown_model, unknown_decision, unknown_job, not_found",
     408: "body_stalled",
     409: "no_result",
-    410: "decision_purged",
+    410: "decision_purged, job_damaged",
     413: "body_too_large",
     415: "unsupported_body",
     422: "invalid_request, invalid_record, model_required, too_many_records, too_deep",
     429: "too_many_requests, too_many_jobs",
-    503: "log_unavailable, jobs_unavailable, no_models, model_unavailable, stopping",
+    503: "log_unavailable, jobs_unavailable, report_unavailable, no_models, model_unavailable, "
+    "stopping",
 }
 # The statuses that come of needing a key, and those that come of deciding on a body.
 KEY_ERRORS, BODY_ERRORS = (401, 403, 429), (400, 404, 408, 413, 415, 422, 503)

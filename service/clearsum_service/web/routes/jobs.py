@@ -1,7 +1,6 @@
 """Batch jobs: upload a file, poll, download, delete."""
 
 import asyncio
-import logging
 import os
 from datetime import UTC, datetime
 from http import HTTPStatus
@@ -11,13 +10,15 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
+from starlette.types import Message, Receive, Scope, Send
 
 from clearsum.batch.receipt import receipt_path
-from clearsum.errors import ClearsumError
 from clearsum.model import Model
 
+from ...deadlines import JOB_FOLDER_SECONDS
 from ...failures import Failure, invalid_request
-from ...jobs.job import Job, JobOptions, Order, State
+from ...jobs.job import Damage, Job, JobOptions, Order, State
+from ...jobs.upload import Upload
 from ...schemas import ModelIdentity, identify
 from ..calls.bodies import check_headers, pieces
 from ..calls.call import Call, MayPredict
@@ -33,11 +34,10 @@ MEDIA_TYPES = {
 UPLOAD = {"required": True, "content": {BINARY: {"schema": {"type": "string", "format": "binary"}}}}
 ROWS: dict[int | str, dict[str, Any]] = {
     200: {"content": {each: {} for each in MEDIA_TYPES.values() if each != JSON}},
-    **errors(404, 409),
+    **errors(404, 409, 410),
 }
 
-logger = logging.getLogger("bentoml.clearsum")
-router = APIRouter(route_class=Route, tags=["jobs"], responses=errors(*KEY_ERRORS))
+router = APIRouter(route_class=Route, tags=["jobs"], responses=errors(*KEY_ERRORS, 503))
 
 
 class JobReply(State):
@@ -69,33 +69,25 @@ async def create_job(call: MayPredict, options: Annotated[JobOptions, Query()]) 
         message = "send the file itself as the body, as curl --data-binary @FILE does"
         raise Failure(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "unsupported_body", message)
     check_headers(call, call.worker.settings.max_upload_bytes)
+    upload = await queue.reserve(options)
     try:
-        job = await asyncio.to_thread(queue.reserve)
-        try:
-            order = await _receive(call, job, model, options)
-        except BaseException:
-            queue.discard(job)
-            raise
-    except (OSError, ClearsumError) as error:
-        logger.error("a job could not be stored: %s", error)
-        message = "the folder of jobs cannot be written; see the server's log"
-        raise Failure(HTTPStatus.SERVICE_UNAVAILABLE, "jobs_unavailable", message) from None
-    response = json_response(_describe(call, job, order, State()), HTTPStatus.ACCEPTED)
-    response.headers["Location"] = f"/jobs/{job.id}"
+        order = await _receive(call, upload, model, options)
+    except BaseException:
+        await queue.disk.tidy(queue.give_up, upload)
+        raise
+    response = json_response(_describe(call, upload.job, order, State()), HTTPStatus.ACCEPTED)
+    response.headers["Location"] = f"/jobs/{upload.job.id}"
     return response
 
 
-async def _receive(call: Call, job: Job, model: Model, options: JobOptions) -> Order:
-    """The job keeps its own copy of the model, which the server may swap in the meantime."""
-    with job.file("input", options).open("wb") as upload, job.model.open("wb") as copy:
-        async for piece in pieces(call, call.worker.settings.max_upload_bytes):
-            await asyncio.to_thread(upload.write, piece)
-        if not upload.tell():
-            raise invalid_request(None, "it must hold the file to score")
-        await asyncio.to_thread(copy.write, model.file.content)
-        for file in (upload, copy):
-            file.flush()
-            await asyncio.to_thread(os.fsync, file.fileno())
+async def _receive(call: Call, upload: Upload, model: Model, options: JobOptions) -> Order:
+    disk, size = call.worker.jobs.disk, 0
+    async for piece in pieces(call, call.worker.settings.max_upload_bytes):
+        await call.place.hold(len(piece))
+        await disk.run(upload.write, piece)
+        size += len(piece)
+    if not size:
+        raise invalid_request(None, "it must hold the file to score")
     identity = ModelIdentity(**identify(model))
     order = Order(
         owner=call.key_name,
@@ -104,7 +96,7 @@ async def _receive(call: Call, job: Job, model: Model, options: JobOptions) -> O
         options=options,
         most_bytes=call.worker.settings.max_upload_bytes,
     )
-    await asyncio.to_thread(job.place, order)
+    await disk.run(upload.finish, model.file.content, order)
     return order
 
 
@@ -115,12 +107,20 @@ def _describe(call: Call, job: Job, order: Order, state: State) -> JobReply:
 
 
 async def _find(call: Call, id: str) -> tuple[Job, Order, State]:
-    return await asyncio.to_thread(call.worker.jobs.find, id, call.key_name)
+    queue = call.worker.jobs
+    try:
+        return await queue.disk.run(queue.find, id, call.key_name)
+    except Damage as damage:
+        raise _gone(damage) from None
+
+
+def _gone(damage: Damage) -> Failure:
+    return Failure(HTTPStatus.GONE, Damage.CODE, str(damage))
 
 
 @router.get("/jobs", response_model=JobList, summary="List your jobs, oldest first")
 async def list_jobs(call: MayPredict) -> Response:
-    placed = await asyncio.to_thread(call.worker.jobs.placed)
+    placed = await call.worker.jobs.disk.run(call.worker.jobs.placed)
     own = [_describe(call, *each) for each in placed if each[1].owner == call.key_name]
     return json_response(JobList(jobs=own))
 
@@ -128,7 +128,7 @@ async def list_jobs(call: MayPredict) -> Response:
 @router.get(
     "/jobs/{id}",
     response_model=JobReply,
-    responses=errors(404),
+    responses=errors(404, 410),
     summary="Read a job's status and progress",
 )
 async def show_job(call: MayPredict, id: str) -> Response:
@@ -142,8 +142,7 @@ async def show_job(call: MayPredict, id: str) -> Response:
     summary="Cancel a job if it has not ended, and delete its files",
 )
 async def delete_job(call: MayPredict, id: str) -> Response:
-    job, _, _ = await _find(call, id)
-    await asyncio.to_thread(call.worker.jobs.discard, job)
+    await call.worker.jobs.disk.run(call.worker.jobs.delete, id, call.key_name)
     return Response(status_code=HTTPStatus.NO_CONTENT)
 
 
@@ -155,8 +154,28 @@ async def _succeeded(call: Call, id: str) -> tuple[Job, JobOptions]:
     return job, order.options
 
 
-def _download(path: Path) -> Response:
-    return FileResponse(path, media_type=MEDIA_TYPES[path.suffix], filename=path.name)
+async def _download(call: Call, job: Job, path: Path) -> Response:
+    if not await call.worker.jobs.disk.run(lambda: path.is_file() and os.access(path, os.R_OK)):
+        raise _gone(Damage(job, path, "is missing"))
+    return _Download(path, media_type=MEDIA_TYPES[path.suffix], filename=path.name)
+
+
+class _Download(FileResponse):
+    """Each read of the file has the folder's deadline. The caller's side has its own pace."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_piece(message: Message) -> None:
+            reading.reschedule(None)
+            await send(message)
+            reading.reschedule(asyncio.get_running_loop().time() + JOB_FOLDER_SECONDS)
+
+        # In a task that can be left behind, since closing a file waits for a read that hangs.
+        sending = asyncio.create_task(super().__call__(scope, receive, send_piece))
+        try:
+            async with asyncio.timeout(JOB_FOLDER_SECONDS) as reading:
+                await asyncio.shield(sending)
+        finally:
+            sending.cancel()
 
 
 @router.get(
@@ -167,7 +186,7 @@ def _download(path: Path) -> Response:
 )
 async def job_result(call: MayPredict, id: str) -> Response:
     job, options = await _succeeded(call, id)
-    return _download(job.file("result", options))
+    return await _download(call, job, job.file("result", options))
 
 
 @router.get(
@@ -180,15 +199,15 @@ async def job_rejects(call: MayPredict, id: str) -> Response:
     job, options = await _succeeded(call, id)
     if not options.rejects:
         raise Failure(HTTPStatus.CONFLICT, "no_result", "the job was made without rejects=true")
-    return _download(job.file("rejects", options))
+    return await _download(call, job, job.file("rejects", options))
 
 
 @router.get(
     "/jobs/{id}/receipt",
     response_model=dict,
-    responses=errors(404, 409),
+    responses=errors(404, 409, 410),
     summary="Download the receipt: the model's id, the files' hashes and the counts",
 )
 async def job_receipt(call: MayPredict, id: str) -> Response:
     job, options = await _succeeded(call, id)
-    return _download(receipt_path(job.file("result", options)))
+    return await _download(call, job, receipt_path(job.file("result", options)))
