@@ -7,6 +7,20 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} does not answer"}
+      - alert: ClearsumNotReady
+        # A worker is dead or frozen, lacks a model, or cannot reach the log. It needs no traffic.
+        expr: clearsum_ready_workers < clearsum_workers
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "A worker of {{ $labels.instance }} is not ready; its log says why"}
+      - alert: ClearsumLogLostRecords
+        # It stays for a day, since the loss does not mend. The second half sees a loss that came
+        # before the server's first scrape.
+        expr: >
+          increase(clearsum_log_lost_records_total[1d]) > 0
+          or (clearsum_log_lost_records_total > 0 unless clearsum_log_lost_records_total offset 1d)
+        labels: {severity: critical}
+        annotations: {summary: "Answered decisions of {{ $labels.instance }} vanished; run clearsum audit verify"}
       - alert: ClearsumLogFailing
         # While the log is down, callers get 503 and no decision.
         expr: increase(clearsum_log_records_total{outcome="failed"}[5m]) > 0
@@ -36,6 +50,12 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} refused a model file; its log says why"}
+      - alert: ClearsumWorkersDisagree
+        # For a second or two during a swap, they do.
+        expr: count by (instance, model) (clearsum_model_info) > 1
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "The workers of {{ $labels.instance }} serve several versions of {{ $labels.model }}"}
   - name: clearsum-data
     rules:
       - alert: ClearsumDrift

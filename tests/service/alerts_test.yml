@@ -15,6 +15,17 @@ tests:
       - {series: 'clearsum_request_duration_seconds_bucket{route="/predict", le="+Inf", instance="bad"}', values: 0+1x60}
       - {series: 'clearsum_request_duration_seconds_bucket{route="/predict", le="0.1", instance="good"}', values: 0+1x60}
       - {series: 'clearsum_request_duration_seconds_bucket{route="/predict", le="+Inf", instance="good"}', values: 0+1x60}
+      - {series: 'clearsum_workers{instance="bad"}', values: 2x60}
+      - {series: 'clearsum_workers{instance="good"}', values: 2x60}
+      - {series: 'clearsum_ready_workers{instance="bad"}', values: 1x60}
+      - {series: 'clearsum_ready_workers{instance="good"}', values: 2x30 1 2x28}
+      - {series: 'clearsum_log_lost_records_total{instance="bad"}', values: 0x10 7x49}
+      - {series: 'clearsum_log_lost_records_total{instance="good"}', values: 0x60}
+      - {series: 'clearsum_model_info{instance="bad", model="loans", id="1"}', values: 1x60}
+      - {series: 'clearsum_model_info{instance="bad", model="loans", id="2"}', values: 1x60}
+      - {series: 'clearsum_model_info{instance="good", model="loans", id="1"}', values: 1x60}
+      - {series: 'clearsum_model_info{instance="good", model="loans", id="2"}', values: _x30 1 stale}
+      - {series: 'clearsum_model_info{instance="good", model="claims", id="3"}', values: 1x60}
       - {series: 'clearsum_refused_models{instance="bad"}', values: 1x60}
       - {series: 'clearsum_refused_models{instance="good"}', values: 0x60}
       - {series: 'clearsum_drift_psi{model="bad", of="feature", name="age"}', values: 0.3x60}
@@ -28,7 +39,18 @@ tests:
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing", instance="bad"} or ALERTS{alertstate="firing", model="bad"})
         eval_time: 60m
-        exp_samples: [{value: 8}]
+        exp_samples: [{value: 11}]
       - expr: ALERTS{instance="good"} or ALERTS{model="good"}
         eval_time: 60m
+        exp_samples: []
+  # A loss that came before the first scrape fires too, and ends after a day.
+  - interval: 5m
+    input_series:
+      - {series: 'clearsum_log_lost_records_total{instance="early"}', values: 7x300}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="ClearsumLogLostRecords", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{value: 1}]
+      - expr: ALERTS
+        eval_time: 25h
         exp_samples: []
