@@ -27,8 +27,10 @@ from clearsum.format.finishing import Declaration, Population, finish
 from clearsum.format.metadata import ComponentInfo, Metadata, TrainingSummary
 from clearsum.format.model_file import write_model_file
 from clearsum.format.probes import probe_rows
+from clearsum_service.deciding.predictor import Order
 from clearsum_service.settings import Settings
 from clearsum_service.web.api import Api
+from clearsum_service.web.routes.predict import write_reply
 from clearsum_service.worker import Worker
 from clearsum_training.engine.positions import locate_rows
 from clearsum_training.engine.sample import deal_rows
@@ -97,6 +99,15 @@ def claims_frame(rows, seed=0):
 
 def as_records(frame):
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def tensors_of(records):
+    kinds = {"region": "BYTES", "owner": "BOOL"}
+    return [
+        {"name": name, "shape": [len(records)], "datatype": kinds.get(name, "FP64")}
+        | {"data": [each[name] for each in records]}
+        for name in records[0]
+    ]
 
 
 def prepared(frame, recipe=RECIPE, **options):
@@ -252,6 +263,13 @@ def app_in_process(models, **settings):
         with TestClient(app, "http://127.0.0.1", client=("127.0.0.1", 1)) as client:
             client.follow_redirects = False
             yield client
+
+
+async def answer(worker, request, caller):
+    """Return the reply to a `PredictRequest`, with no HTTP around it."""
+    order = Order(worker.catalogue.find(request.model), request.records, request.references, caller)
+    sections = write_reply(await worker.predictor.decide(order), request.explain)
+    return b"".join(piece for section in sections for piece in section)
 
 
 @contextmanager

@@ -20,6 +20,9 @@ BOOLEANS = {"false": 0.0, "true": 1.0}
 # One mark and three digits: a decimal fraction or a thousands separator, for all that it shows.
 AMBIGUOUS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
+# Respelling can take a hundred times a text's memory, so a longer one counts as it is written.
+LONGEST_RESPELLED = 10_000
+
 _WHOLE_DECIMAL = re.compile(r"(-?[0-9]+)[.,]00?")
 _LEADING_ZEROS = re.compile(r"^0+(?=[0-9]+([.,][0-9]+)?$)")
 # Programs sign their exponents. 1E3 is more likely a code, and so is 01.10.
@@ -69,6 +72,8 @@ def plain_name(text: str) -> str:
 
     They differ in their Unicode form, in spacing, or in how a number is written.
     """
+    if len(text) > LONGEST_RESPELLED and len(text := text.strip()) > LONGEST_RESPELLED:
+        return text
     return number_name(" ".join(unicodedata.normalize("NFKC", text).split()))
 
 

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from clearsum.errors import InputError
 
-MOST_DETAILS = 100
+MOST_DETAILS, MOST_NAME_CHARACTERS = 100, 1000
 
 logger = logging.getLogger("bentoml.clearsum")
 
@@ -65,7 +65,7 @@ def as_failure(error: BaseException) -> Failure:
 
 
 def _detail(record: int | None, name: str | None, problem: str) -> dict[str, Any]:
-    return {"record": record, "field": name, "problem": problem}
+    return {"record": record, "field": name and name[:MOST_NAME_CHARACTERS], "problem": problem}
 
 
 def _locate(path: tuple[int | str, ...], problem: str) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from prometheus_client import generate_latest
 from .audit.live_log import DecisionLog
 from .budget import Budget
 from .deciding.catalogue import Catalogue
+from .deciding.former_models import FormerModels
 from .deciding.predictor import Predictor
 from .jobs.queue import JobQueue
 from .jobs.supervisor import Supervisor
@@ -50,6 +51,7 @@ class Worker:
         self._tallies, self._roll_call = Tallies(folder / "tallies"), RollCall(folder / "workers")
         self.monitor = Monitor(settings.drift_minutes * 60, self._tallies)
         self.predictor = Predictor(self.log, self.monitor)
+        self.former_models = FormerModels(settings.device)
         self.jobs = JobQueue(settings.jobs, settings.max_queued_jobs, settings.job_hours)
         self.reports = Reports()
         self.budget = Budget(settings.max_in_flight, settings.max_memory_bytes)

@@ -18,10 +18,9 @@ from clearsum_service.audit.stores.store import is_url, open_store
 from clearsum_service.audit.writer import ChainWriter
 from clearsum_service.schemas import PredictRequest
 from clearsum_service.settings import Settings
-from clearsum_service.web.routes.predict import answer
 from clearsum_service.worker import Worker
 from decision_logs import blank_entry, tamper
-from support import ROOT, as_records, free_port
+from support import ROOT, answer, as_records, free_port
 
 
 @pytest.fixture

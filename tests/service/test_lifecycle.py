@@ -9,7 +9,7 @@ from http.client import HTTPConnection
 import psutil
 
 import clearsum
-from clearsum_service.deciding.predictor import Predictor
+from clearsum_service.deciding.predictor import Order, Predictor
 from clearsum_service.monitoring.monitor import Monitor
 from clearsum_service.monitoring.tallies import Tallies
 from support import as_records, import_path_with, is_ready, metric, refusal, server, wait_until
@@ -79,8 +79,7 @@ def test_a_small_request_overtakes_a_large_one(model_folder, frame, tmp_path):
     finished = []
 
     async def ask(rows):
-        async for _ in predictor.predict(model, as_records(frame[:rows]), None, None):
-            pass
+        await predictor.decide(Order(model, as_records(frame[:rows])))
         finished.append(rows)
 
     async def both():

@@ -5,9 +5,10 @@ request goes a slice at a time, and others take their turn in between.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,15 +19,25 @@ from clearsum.model import Model
 from ..audit.chain import new_ids
 from ..audit.live_log import DecisionLog
 from ..audit.payload import make_entries
+from ..audit.repeats import Claim, logged_batch
 from ..decision import Case, ScoredBatch
 from ..failures import invalid_request
 from ..monitoring.monitor import Monitor
+from .decided import Decided, Slice, set_aside, slice_rows
 
-# A slice holds about this many contributions: some milliseconds of work.
-SLICE_TERMS, FEWEST_SLICE_ROWS, MOST_SLICE_ROWS = 5000, 16, 200
 
-Record = Mapping[str, Any]
-Reference = str | int
+class Order(NamedTuple):
+    """What a request asks to have decided. With a `claim`, it is decided only once."""
+
+    model: Model
+    records: Sequence[Mapping[str, Any]]
+    references: Sequence[str | int] | None = None
+    caller: str | None = None
+    claim: Claim | None = None
+
+
+class DecidedByAnotherModel(Exception):
+    """An earlier copy of the order was decided by a model other than the one that it names."""
 
 
 @dataclass(frozen=True)
@@ -41,60 +52,75 @@ class Predictor:
         self._log, self._monitor = log, monitor
         self._open: dict[Model, _OpenBatch] = {}
 
-    async def predict(
-        self,
-        model: Model,
-        records: Sequence[Record],
-        references: Sequence[Reference] | None,
-        caller: str | None,
-    ) -> AsyncIterator[tuple[ScoredBatch, slice]]:
-        """Yield the records' rows of each batch, once logged. One bad record stops them all."""
-        if references is not None and len(references) != len(records):
-            problem = f"there are {len(references)} references for {len(records)} records"
+    async def decide(self, order: Order) -> Decided:
+        """Return once every decision is logged. One bad record stops them all."""
+        model, count, size = order.model, len(order.records), slice_rows(order.model)
+        if order.references is not None and len(order.references) != count:
+            problem = f"there are {len(order.references)} references for {count} records"
             raise invalid_request("references", problem)
-        metadata = model.metadata
-        size = SLICE_TERMS // (len(metadata.components) * metadata.outputs)
-        size = min(max(size, FEWEST_SLICE_ROWS), MOST_SLICE_ROWS)
+        if count <= size and order.claim is None:
+            shared = await self._share_a_batch(model, *_encode(order, range(count)))
+            return Decided(model, count, [partial(Slice, *shared)])
 
-        slices = []
-        for first in range(0, len(records), size):
-            if first:
-                await asyncio.sleep(0)
-            rows = range(first, min(first + size, len(records)))
-            slices.append(_encode(model, rows, records, references, caller))
-        for values, cases in slices:
-            batch = self._open.get(model) or self._open_batch(model)
-            place = slice(len(batch.cases), len(batch.cases) + len(cases))
-            batch.values.append(values)
-            batch.cases.extend(cases)
-            yield await batch.decided, place
+        values, cases = await _encode_in_slices(order, size)
+        slices: list[Callable[[], Slice]] = []
+        first = 0
+        while first < count:
+            await asyncio.sleep(0)
+            rows, claim = slice(first, first + size), order.claim
+            own = None if claim is None else Claim(claim.key, claim.body, first)
+            batch = await self._decide_once(model, values[rows], cases[rows], own)
+            slices.append(set_aside(model, batch, count))
+            first += len(batch.ids)  # An earlier copy may have been sliced otherwise.
+        return Decided(model, count, slices)
 
-    def _open_batch(self, model: Model) -> _OpenBatch:
-        batch = self._open[model] = _OpenBatch([], [], asyncio.create_task(self._decide(model)))
-        return batch
+    async def _share_a_batch(self, model: Model, values: Floats, cases: list[Case]) -> Slice:
+        if model not in self._open:
+            self._open[model] = _OpenBatch([], [], asyncio.create_task(self._close_batch(model)))
+        batch = self._open[model]
+        rows = slice(len(batch.cases), len(batch.cases) + len(cases))
+        batch.values.append(values)
+        batch.cases.extend(cases)
+        return Slice(await batch.decided, rows)
 
-    async def _decide(self, model: Model) -> ScoredBatch:
+    async def _close_batch(self, model: Model) -> ScoredBatch:
         batch = self._open.pop(model)
-        explanation = model.explain_encoded(np.concatenate(batch.values))
-        scored = ScoredBatch(explanation, new_ids(len(batch.cases)), batch.cases)
-        if self._log is not None:
-            await self._log.append(model.file, make_entries(model, scored))
-        self._monitor.observe(model, explanation)
+        return await self._decide_once(model, np.concatenate(batch.values), batch.cases, None)
+
+    async def _decide_once(
+        self, model: Model, values: Floats, cases: list[Case], claim: Claim | None
+    ) -> ScoredBatch:
+        """Where the claim is already taken, what was just scored gives way to what was logged."""
+        scored = ScoredBatch(model.explain_encoded(values), new_ids(len(cases)), cases)
+        log = self._log
+        while log and not await log.append(model.file, make_entries(model, scored), claim):
+            assert claim, "only a claim can be taken already"
+            if recalled := await log.recall(claim):
+                if (recalled.file.id, recalled.model_name) != (model.id, model.name):
+                    raise DecidedByAnotherModel
+                return logged_batch(model, recalled)
+        self._monitor.observe(model, scored.explanation)
         return scored
 
 
-def _encode(
-    model: Model,
-    rows: range,
-    records: Sequence[Record],
-    references: Sequence[Reference] | None,
-    caller: str | None,
-) -> tuple[Floats, list[Case]]:
-    encoder, cases = model.encoder, []
+async def _encode_in_slices(order: Order, size: int) -> tuple[Floats, list[Case]]:
+    count = len(order.records)
+    values, cases = np.empty((count, len(order.model.encoder.names))), []
+    for first in range(0, count, size):
+        if first:
+            await asyncio.sleep(0)
+        values[first : first + size], own = _encode(order, range(first, min(first + size, count)))
+        cases += own
+    return values, cases
+
+
+def _encode(order: Order, rows: range) -> tuple[Floats, list[Case]]:
+    encoder, references, cases = order.model.encoder, order.references, []
     for row in rows:
-        record, fields = records[row], encoder.fields(records[row])
+        record = order.records[row]
+        fields = encoder.fields(record)
         cells = [record[each] if isinstance(each, str) else each for each in fields]
-        cases.append(Case(caller, references[row] if references else None, cells, fields))
+        cases.append(Case(order.caller, references[row] if references else None, cells, fields))
     try:
         return encoder.encode_cells([case.received for case in cases]), cases
     except InputError as error:

@@ -45,7 +45,7 @@ ERROR_CODES = {
     403: "missing_right, no_keys_set, cross_site",
     404: "unknown_model, unknown_decision, unknown_job, not_found",
     408: "body_stalled",
-    409: "no_result",
+    409: "no_result, idempotency_conflict",
     410: "decision_purged, job_damaged",
     413: "body_too_large",
     415: "unsupported_body",
@@ -55,7 +55,7 @@ ERROR_CODES = {
     "stopping",
 }
 # The statuses that come of needing a key, and those that come of deciding on a body.
-KEY_ERRORS, BODY_ERRORS = (401, 403, 429), (400, 404, 408, 413, 415, 422, 503)
+KEY_ERRORS, BODY_ERRORS = (401, 403, 429), (400, 404, 408, 409, 410, 413, 415, 422, 503)
 # The label in metrics of every path that is no route's. A caller's own path is never a label.
 NO_ROUTE = "other"
 

@@ -1,8 +1,9 @@
 """The form that tries a model: its fields, and the record that they stand for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import parse_qsl
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from clearsum.scoring.encoding import percentage_problems
 
 from ...failures import invalid_request
 from .records import example_record
+
+# No model has a form this long, and reading one would take too much memory.
+MOST_FORM_FIELDS = 100_000
 
 
 @dataclass(frozen=True)
@@ -71,8 +75,10 @@ def example_fields(model: Model) -> list[FormField]:
     return fields
 
 
-def filled_fields(model: Model, sent: Mapping[str, str]) -> list[FormField]:
-    fields = example_fields(model)
+def filled_fields(model: Model, body: bytearray) -> list[FormField]:
+    fields, sent = example_fields(model), {}
+    if body.count(b"&") < MOST_FORM_FIELDS:
+        sent = dict(parse_qsl(body.decode("latin-1"), keep_blank_values=True))
     if sent.get("id") != model.id or any(str(place) not in sent for place in range(len(fields))):
         raise invalid_request(None, "the form is not this model's; open the page again")
     return [replace(field, text=sent[str(place)]) for place, field in enumerate(fields)]

@@ -38,7 +38,7 @@ _LENGTH = struct.Struct("<I")
 class Message(BaseModel):
     """The protocol lets clients add fields and parameters of their own."""
 
-    model_config = ConfigDict(strict=True)
+    model_config = ConfigDict(strict=True, frozen=True)
 
     @field_validator("parameters", "outputs", "binary_data_output", mode="wrap", check_fields=False)
     @classmethod
@@ -69,7 +69,7 @@ class InputTensor(Message):
             raise self.refusal("its shape must be [n] or [n, 1], with n at least 1")
         return self.shape[0]
 
-    def cells(self, raw: bytes | None) -> list[Any]:
+    def cells(self, raw: bytearray | None) -> list[Any]:
         """Return one Python value for each row, from `raw` or else from `data`."""
         if raw is not None:
             cells = self._unpack_texts(raw) if self.datatype == "BYTES" else self._unpack(raw)
@@ -82,13 +82,13 @@ class InputTensor(Message):
             raise self.refusal(f"it holds {len(cells)} values, and its shape says {self.rows}")
         return [None if cell != cell else cell for cell in cells]  # NaN is missing.
 
-    def _unpack(self, raw: bytes) -> list[Any]:
+    def _unpack(self, raw: bytearray) -> list[Any]:
         dtype = numpy_type(self.datatype)
         if len(raw) != self.rows * dtype.itemsize:
             raise self.refusal(f"{len(raw)} bytes are not {self.rows} values of {self.datatype}")
         return list(np.frombuffer(raw, dtype).tolist())
 
-    def _unpack_texts(self, raw: bytes) -> list[Any]:
+    def _unpack_texts(self, raw: bytearray) -> list[Any]:
         texts, end = [], 0
         try:
             for _ in range(self.rows):

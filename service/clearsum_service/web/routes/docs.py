@@ -21,8 +21,9 @@ from ...failures import Failure
 from ...schemas import PredictReply, PredictRequest
 from ..calls.call import AnyKey, Call
 from ..calls.replies import JSON, TEMPLATES, Route, json_response, page_response
+from ..inputs.infer_request import InferRequest
 from ..inputs.records import example_record, record_schema
-from .inference import InferRequest, inputs_of
+from .inference import inputs_of
 
 Json = dict[str, Any]
 

@@ -1,6 +1,6 @@
 """The Open Inference Protocol (v2, REST). A model's version is its id."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from http import HTTPStatus
 from typing import Any, TypeVar
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from fastapi import APIRouter, Depends, Response
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 from pydantic_core import to_json
 
 from clearsum.core.features import NumericFeature
@@ -16,13 +16,17 @@ from clearsum.errors import quote
 from clearsum.model import Model
 from clearsum.version import VERSION
 
+from ...deciding.decided import Decided, Slice
 from ...decision import ScoredBatch
-from ...failures import Failure, check_record_count, invalid_request
-from ...schemas import ErrorDetail, ReferenceText
+from ...failures import Failure, invalid_request
+from ...schemas import ErrorDetail
 from ..calls.bodies import ShapeGuard, read_body
 from ..calls.call import AnyKey, Anyone, Call, MayPredict
+from ..calls.deciding import KEY_HEADER, Attempt, answer_once, may_be_a_repeat
 from ..calls.replies import BINARY, BODY_ERRORS, JSON, KEY_ERRORS, Route, errors, json_response
-from ..inputs.tensors import InputTensor, Message, datatype_of, numpy_type, pack
+from ..calls.streams import Sections, count_bytes, respond_with
+from ..inputs.infer_request import InferRequest, read_infer_request, read_records
+from ..inputs.tensors import datatype_of, pack
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 OUTPUTS = (
@@ -36,26 +40,6 @@ OUTPUTS = (
     "flags",
     "decision_id",
 )
-
-
-class OutputParameters(Message):
-    binary_data: bool | None = None
-
-
-class WantedOutput(Message):
-    name: str
-    parameters: OutputParameters = OutputParameters()
-
-
-class InferParameters(Message):
-    binary_data_output: bool = False
-
-
-class InferRequest(Message):
-    id: ReferenceText | None = Field(None, description="Logged as the reference of each decision")
-    parameters: InferParameters = InferParameters()
-    inputs: list[InputTensor] = Field(fail_fast=True)
-    outputs: list[WantedOutput] = Field([], fail_fast=True)
 
 
 class InferenceError(BaseModel):
@@ -84,7 +68,9 @@ router = APIRouter(route_class=_InferenceRoute, tags=["inference"])
 _errors = partial(errors, shape=InferenceError)
 
 
-def _model_route(method: str, ending: str, **options: Any) -> Callable[[Endpoint], Endpoint]:
+def _model_route(
+    method: str, ending: str, headers: Sequence[Any] = (), **options: Any
+) -> Callable[[Endpoint], Endpoint]:
     """Like `router.api_route`, for both of a model's paths: with its version, and without."""
 
     def register(endpoint: Endpoint) -> Endpoint:
@@ -96,7 +82,7 @@ def _model_route(method: str, ending: str, **options: Any) -> Callable[[Endpoint
                 start + ending,
                 endpoint,
                 methods=[method],
-                dependencies=[Depends(parameters)],
+                dependencies=[Depends(parameters), *headers],
                 response_model=dict,
                 **options,
             )
@@ -111,9 +97,9 @@ def _outputs_of(model: Model) -> list[str]:
     return [field for field in OUTPUTS if not absent.get(field)]
 
 
-def _output(batch: ScoredBatch, field: str, rows: slice) -> NDArray[Any]:
+def _output(field: str, own: Slice) -> NDArray[Any]:
     """A tensor holds numbers or text, so a list of objects, such as the reasons, goes as JSON."""
-    column = batch.column(field)
+    column, rows = own.batch.column(field), own.rows
     assert column is not None, "`_outputs_of` offers only the fields that the model has"
     if not isinstance(column, list):
         return column[rows]
@@ -184,8 +170,8 @@ async def model_ready(call: Anyone) -> Response:
 )
 async def model_metadata(call: AnyKey) -> Response:
     model = _find_model(call)
-    nothing = ScoredBatch(model.explain([]), [], [])
-    empty = {name: _output(nothing, name, slice(0)) for name in _outputs_of(model)}
+    nothing = Slice(ScoredBatch(model.explain([]), [], []), slice(0))
+    empty = {name: _output(name, nothing) for name in _outputs_of(model)}
     outputs = [
         {"name": name, "datatype": datatype_of(values), "shape": [-1, *values.shape[1:]]}
         for name, values in empty.items()
@@ -197,110 +183,84 @@ async def model_metadata(call: AnyKey) -> Response:
 @_model_route(
     "POST",
     "/infer",
+    headers=[KEY_HEADER],
     responses={200: {"content": {BINARY: {}}}, **_errors(*KEY_ERRORS, *BODY_ERRORS)},
     summary="Score one tensor of shape [n] for each feature",
 )
 async def infer(call: MayPredict) -> Response:
-    model, settings = _find_model(call), call.worker.settings
-    head, raw = await _read_json_and_binary(call)
-    request = InferRequest.model_validate_json(head)
-    records = _read_records(model, request.inputs, raw, settings.max_records)
+    if not may_be_a_repeat(call):
+        _find_model(call)  # Refuse before the body is read.
+    given = call.request.headers.get(JSON_LENGTH)
+    if given is not None and not (given.isdecimal() and len(given) < 16):
+        raise _wrong_json_length()
+    length = None if given is None else int(given)
+    body = await read_body(call, ShapeGuard(call.worker.settings.max_nesting), length)
+    if (length or 0) > len(body):
+        raise _wrong_json_length()
+    return await answer_once(call, body, partial(_answer, len(body) if length is None else length))
+
+
+def _wrong_json_length() -> Failure:
+    return invalid_request(JSON_LENGTH, "must be the number of bytes of JSON that start the body")
+
+
+async def _answer(json_bytes: int, attempt: Attempt) -> Response:
+    call, body = attempt.call, attempt.body
+    model, most_records = attempt.first_model or _find_model(call), call.worker.settings.max_records
+    request = await read_infer_request(body[:json_bytes], most_records)
+    records = await read_records(model, request.inputs, body[json_bytes:], most_records)
+    is_binary = _wanted_outputs(model, request)
+    references = [request.id] * len(records) if request.id else None
+    decided = await attempt.decide(model, records, references)
+
+    head, raw = await _write_reply(decided, request.id, is_binary)
+    if not raw:
+        return await respond_with(call, head, JSON)
+    headers = {JSON_LENGTH: str(await count_bytes(head))}
+    return await respond_with(call, [*head, *raw], BINARY, headers)
+
+
+def _wanted_outputs(model: Model, request: InferRequest) -> dict[str, bool]:
+    """Return each output's name, and whether it is wanted in binary."""
     offered = _outputs_of(model)
     wanted = {each.name: each.parameters.binary_data for each in request.outputs}
     wanted = wanted or dict.fromkeys(offered)
     if unknown := [name for name in wanted if name not in offered]:
         raise invalid_request(unknown[0], f"is not one of the outputs: {', '.join(offered)}")
+    usual = request.parameters.binary_data_output
+    return {name: usual if own is None else own for name, own in wanted.items()}
 
-    binary = {
-        name: request.parameters.binary_data_output if own is None else own
-        for name, own in wanted.items()
-    }
-    pieces: dict[str, list[bytes]] = {name: [] for name in wanted}
-    headings: dict[str, dict[str, Any]] = {}
-    references = [request.id] * len(records) if request.id else None
-    async for batch, rows in call.worker.predictor.predict(model, records, references, call.caller):
-        for name, own in pieces.items():
-            values = _output(batch, name, rows)
-            own.append(pack(values) if binary[name] else to_json(values.ravel().tolist())[1:-1])
-            shape = [len(records), *values.shape[1:]]
-            headings[name] = {"name": name, "datatype": datatype_of(values), "shape": shape}
+
+async def _write_reply(
+    decided: Decided, request_id: str | None, is_binary: dict[str, bool]
+) -> tuple[Sections, Sections]:
+    """Return the JSON, and the binary tensors that follow it."""
+    model, sample = decided.model, Slice(decided.slices[0]().batch, slice(0))
     heading: dict[str, Any] = {
         "model_name": model.name,
         "model_version": model.id,
         "parameters": {"reasons_for": model.metadata.reasons_for},
     }
-    heading |= {"id": request.id} if request.id else {}
-    return _reply(heading, [(headings[name], binary[name], pieces[name]) for name in wanted])
-
-
-async def _read_json_and_binary(call: Call) -> tuple[bytes, bytes]:
-    """Return the JSON, and the binary tensors that follow it."""
-    wrong = invalid_request(JSON_LENGTH, "must be the number of bytes of JSON that start the body")
-    given = call.request.headers.get(JSON_LENGTH)
-    if given is not None and not (given.isdecimal() and len(given) < 16):
-        raise wrong
-    length = None if given is None else int(given)
-    body = await read_body(call, ShapeGuard(call.worker.settings.max_nesting), length)
-    if length is None:
-        return bytes(body), b""
-    if length > len(body):
-        raise wrong
-    return bytes(body[:length]), bytes(body[length:])
-
-
-def _read_records(
-    model: Model, inputs: list[InputTensor], raw: bytes, most_records: int
-) -> list[dict[str, Any]]:
-    tensors: dict[str, tuple[InputTensor, bytes | None]] = {}
-    start = 0
-    for tensor in inputs:
-        if tensor.name in tensors:
-            raise tensor.refusal("is given twice")
-        size = tensor.parameters.binary_data_size
-        tensors[tensor.name] = tensor, None if size is None else raw[start : start + size]
-        start += size or 0
-    if start != len(raw):
-        raise invalid_request(None, f"the tensors claim {start} bytes, and {len(raw)} were sent")
-
-    encoder, columns = model.encoder, {}
-    codes = {
-        each.name: each.special for each in encoder.features if isinstance(each, NumericFeature)
-    }
-    for name, field in zip(encoder.names, encoder.fields(tensors), strict=True):
-        if not isinstance(field, str):
-            raise invalid_request(name, "needs exactly one tensor of that name")
-        tensor, own = tensors[field]
-        check_record_count(tensor.rows, most_records)
-        columns[field] = _with_exact_codes(tensor, tensor.cells(own), codes.get(name, ()))
-    if len({len(cells) for cells in columns.values()}) > 1:
-        raise invalid_request("inputs", "the tensors differ in length")
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-
-def _with_exact_codes(tensor: InputTensor, cells: list[Any], codes: tuple[float, ...]) -> list[Any]:
-    """A special code such as -999.9 is another number once it has been through FP32."""
-    if tensor.datatype != "FP32" or not codes:
-        return cells
-    exact = dict(zip(np.array(codes).astype(numpy_type("FP32")).tolist(), codes, strict=True))
-    return [exact.get(cell, cell) if type(cell) is float else cell for cell in cells]
-
-
-def _reply(
-    heading: dict[str, Any], outputs: list[tuple[dict[str, Any], bool, list[bytes]]]
-) -> Response:
-    """Each output is its own heading, whether it is binary, and its data in pieces."""
-    tensors, raw = [], []
-    for own, is_binary, pieces in outputs:
-        if is_binary:
-            tensors.append(
-                to_json(own | {"parameters": {"binary_data_size": sum(map(len, pieces))}})
-            )
-            raw += pieces
+    heading |= {"id": request_id} if request_id else {}
+    head: list[Iterable[bytes]] = [[to_json(heading)[:-1], b',"outputs":[']]
+    raw = []
+    for place, name in enumerate(is_binary):
+        empty, comma = _output(name, sample), b"," if place else b""
+        shape = [decided.count, *empty.shape[1:]]
+        tensor = {"name": name, "datatype": datatype_of(empty), "shape": shape}
+        if is_binary[name]:
+            raw.append(decided.write(partial(_as_binary, name)))
+            size = {"binary_data_size": await count_bytes(raw[-1:])}
+            head.append([comma, to_json(tensor | {"parameters": size})])
         else:
-            tensors.append(b'%b,"data":[%b]}' % (to_json(own)[:-1], b",".join(pieces)))
-    head = b'%b,"outputs":[%b]}' % (to_json(heading)[:-1], b",".join(tensors))
-    if not raw:
-        return Response(head, media_type=JSON)
-    return Response(
-        b"".join([head, *raw]), headers={JSON_LENGTH: str(len(head))}, media_type=BINARY
-    )
+            data = decided.write(partial(_as_json, name), b",")
+            head += [[comma, to_json(tensor)[:-1], b',"data":['], data, [b"]}"]]
+    return [*head, [b"]}"]], raw
+
+
+def _as_binary(field: str, own: Slice) -> bytes:
+    return pack(_output(field, own))
+
+
+def _as_json(field: str, own: Slice) -> bytes:
+    return to_json(_output(field, own).ravel().tolist())[1:-1]

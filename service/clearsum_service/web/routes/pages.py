@@ -3,7 +3,6 @@
 import asyncio
 from http import HTTPStatus
 from typing import Annotated, Any
-from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse
@@ -12,10 +11,13 @@ from clearsum.errors import InputError
 from clearsum.format.metadata import Metadata
 from clearsum.model import Model
 
+from ...deciding.decided import bytes_needed
+from ...deciding.predictor import Order
 from ...decision import interpret
 from ...schemas import identify
 from ..calls.bodies import read_body
 from ..calls.call import AnyKey, Call, MayPredict, MayReadDecisions
+from ..calls.deciding import BYTES_FOR_EACH_BYTE
 from ..calls.replies import PAGE_HEADERS, Route, page_response
 from ..inputs.form import FormField, example_fields, filled_fields, read_record, with_problems
 from .decisions import find_decision
@@ -83,15 +85,15 @@ async def home(call: AnyKey, name: ModelName = None) -> Response:
 @router.post("/")
 async def try_model(call: MayPredict, name: ModelName = None) -> Response:
     model, body = _chosen_model(call, name), await read_body(call)
-    fields = filled_fields(model, dict(parse_qsl(body.decode("latin-1"), keep_blank_values=True)))
+    # The page shows what was typed, so this is held until the page has been sent.
+    await call.place.hold(len(body) * BYTES_FOR_EACH_BYTE + bytes_needed(model, 1))
+    fields = await asyncio.to_thread(filled_fields, model, body)
     try:
         record = read_record(fields)
-        ((batch, rows),) = [
-            each async for each in call.worker.predictor.predict(model, [record], None, call.caller)
-        ]
+        decided = await call.worker.predictor.decide(Order(model, [record], None, call.caller))
     except InputError as error:
         return _home_page(call, model, with_problems(fields, error))
-    metadata = model.metadata
+    metadata, (batch, rows) = model.metadata, decided.slices[0]()
     read = interpret(metadata, batch.explanation.inputs[rows.start])
     facts = {"model": identify(model), "received": record, "interpreted": read}
     return await asyncio.to_thread(_decision_page, batch.explained[rows.start] | facts, metadata)

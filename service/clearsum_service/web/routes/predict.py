@@ -3,11 +3,14 @@
 from fastapi import APIRouter, Response
 from pydantic_core import to_json
 
-from ...schemas import ModelList, PredictReply, PredictRequest, identify
-from ...worker import Worker
+from ...deciding.decided import Decided, Slice
+from ...schemas import ModelList, PredictReply, identify
 from ..calls.bodies import ShapeGuard, read_body
 from ..calls.call import AnyKey, MayPredict
+from ..calls.deciding import KEY_HEADER, Attempt, answer_once
 from ..calls.replies import BODY_ERRORS, JSON, KEY_ERRORS, Route, errors, json_response
+from ..calls.streams import Sections, respond_with
+from ..inputs.predict_request import read_predict_request
 
 router = APIRouter(route_class=Route, tags=["predict"], responses=errors(*KEY_ERRORS))
 
@@ -16,14 +19,14 @@ router = APIRouter(route_class=Route, tags=["predict"], responses=errors(*KEY_ER
     "/predict",
     response_model=PredictReply,
     responses=errors(*BODY_ERRORS),
+    dependencies=[KEY_HEADER],
     summary="Score records, with each score's breakdown and reasons",
 )
 async def predict(call: MayPredict) -> Response:
     # The body is no parameter, since FastAPI would read all of it before any limit was checked.
     settings = call.worker.settings
     body = await read_body(call, ShapeGuard(settings.max_nesting, settings.max_records))
-    request = PredictRequest.model_validate_json(body)
-    return Response(await answer(call.worker, request, call.caller), media_type=JSON)
+    return await answer_once(call, body, _answer)
 
 
 @router.get("/models", response_model=ModelList, summary="List the models")
@@ -41,12 +44,22 @@ async def describe_model(call: AnyKey, name: str) -> Response:
     return json_response(call.worker.catalogue.find(name).describe())
 
 
-async def answer(worker: Worker, request: PredictRequest, caller: str | None) -> bytes:
-    """Return the reply's JSON. It is written a slice at a time, so that others need not wait."""
-    model, pieces = worker.catalogue.find(request.model), []
-    async for batch, rows in worker.predictor.predict(
-        model, request.records, request.references, caller
-    ):
-        results = batch.explained if request.explain else batch.brief
-        pieces.append(to_json(results[rows], inf_nan_mode="strings")[1:-1])
-    return b'{"model":%b,"results":[%b]}' % (to_json(identify(model)), b",".join(pieces))
+async def _answer(attempt: Attempt) -> Response:
+    catalogue, first_model = attempt.call.worker.catalogue, attempt.first_model
+    while True:
+        models = [first_model] if first_model else [*catalogue.models.values()]
+        request = await read_predict_request(attempt.body, models)
+        model = first_model or catalogue.find(request.model)
+        if model in models:  # One that came during the reading may need fields that were dropped.
+            break
+    decided = await attempt.decide(model, request.records, request.references)
+    return await respond_with(attempt.call, write_reply(decided, request.explain), JSON)
+
+
+def write_reply(decided: Decided, explain: bool) -> Sections:
+    def results(own: Slice) -> bytes:
+        rows = (own.batch.explained if explain else own.batch.brief)[own.rows]
+        return to_json(rows, inf_nan_mode="strings")[1:-1]
+
+    start = b'{"model":%b,"results":[' % to_json(identify(decided.model))
+    return [[start], decided.write(results, b","), [b"]}"]]
