@@ -94,12 +94,13 @@ def send(port: int, case: Case) -> int | None:
 def measure(server: Server, case: Case) -> tuple[float, float, Counter]:
     """Return the peak in megabytes, the slowest probe in seconds, and the replies' statuses."""
     slowest = 0.0
+    server.forget_peak()
     with ThreadPoolExecutor(case.callers) as pool:
         port = server.client.base_url.port
         replies = [pool.submit(send, port, case) for _ in range(case.callers)]
         while not all(each.done() for each in replies):
             if (peak := server.peak_megabytes()) > GIVE_UP_MEGABYTES:
-                for process in [server.process, *server.process.children(recursive=True)]:
+                for process in server.family:
                     process.kill()
                 return peak, slowest, Counter()
             started = time.perf_counter()

@@ -51,15 +51,21 @@ class Server:
         assert not failed
         return requests, requests / duration * 1e6, median / 1000, p99 / 1000
 
+    @property
+    def family(self) -> list[psutil.Process]:
+        return [self.process, *self.process.children(recursive=True)]
+
+    def forget_peak(self) -> None:
+        for each in self.family:
+            Path(f"/proc/{each.pid}/clear_refs").write_text("5")
+
     def peak_megabytes(self) -> float:
-        """The most that any one of the server's processes has ever held. This needs Linux."""
-        family = [self.process, *self.process.children(recursive=True)]
-        texts = [Path(f"/proc/{each.pid}/status").read_text() for each in family]
+        """The most that any one of the server's processes has held. This needs Linux."""
+        texts = [Path(f"/proc/{each.pid}/status").read_text() for each in self.family]
         return max(int(text.split("VmHWM:")[1].split()[0]) for text in texts) / 2**10
 
     def megabytes(self) -> float:
-        family = [self.process, *self.process.children(recursive=True)]
-        return sum(each.memory_info().rss for each in family) / 2**20
+        return sum(each.memory_info().rss for each in self.family) / 2**20
 
 
 @contextmanager
