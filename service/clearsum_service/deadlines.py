@@ -9,6 +9,8 @@ from typing import TypeVar
 TURN_SECONDS = 20.0
 # For the decision log to make decisions durable, and to find one.
 COMMIT_SECONDS, LOOK_UP_SECONDS = 20.0, 10.0
+# For a search to look for more decisions, before it gives the page as it stands.
+SEARCH_SECONDS = 2.0
 # For the log's store to answer one statement, and for the log to close whatever its store does.
 STATEMENT_SECONDS, CLOSE_LOG_SECONDS = 10.0, 2.5
 # After SIGTERM: for the requests in hand to finish, and then for the worker to be gone.

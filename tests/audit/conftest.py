@@ -5,14 +5,18 @@ import pytest
 
 import clearsum
 from clearsum_service.audit.live_log import DecisionLog
-from postgres import Postgres, find_programs
+from postgres import Postgres, find_pgbouncer, find_programs
+
+
+def require(found, name):
+    if found is None:
+        assert not os.environ.get("CLEARSUM_TEST_EVERYTHING"), f"{name} is not installed"
+        pytest.skip(f"needs {name}")
 
 
 @pytest.fixture(scope="session")
 def postgres():
-    if find_programs() is None:
-        assert not os.environ.get("CLEARSUM_TEST_EVERYTHING"), "PostgreSQL is not installed"
-        pytest.skip("needs PostgreSQL's server programs")
+    require(find_programs(), "PostgreSQL's server")
     running = Postgres()
     yield running
     running.remove()
@@ -41,3 +45,11 @@ def open_log():
     """Open a log as a worker does. Each is closed after the test."""
     with ExitStack() as stack:
         yield lambda location: stack.enter_context(closing(DecisionLog(str(location))))
+
+
+@pytest.fixture
+def pooled(postgres):
+    """Put PgBouncer before a database, and return the location that goes through it."""
+    require(find_pgbouncer(), "PgBouncer")
+    with ExitStack() as stack:
+        yield lambda location, server=postgres: stack.enter_context(server.pgbouncer(location))

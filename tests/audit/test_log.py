@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from clearsum_service.audit import payload, reader, replay
+from clearsum_service.audit import listing, payload, reader, replay
 from clearsum_service.audit.committer import GroupCommitter
 from clearsum_service.audit.stores.database import SCHEMA_VERSION
 from clearsum_service.audit.stores.store import is_url, open_store
@@ -26,7 +26,8 @@ from support import ROOT, answer, as_records, free_port
 @pytest.fixture
 def decide(location, model_folder, monkeypatch):
     """Answer requests as a server's worker does."""
-    monkeypatch.setattr(reader, "PAGE_ROWS", 4)
+    monkeypatch.setattr(listing, "PAGE_ROWS", 4)
+    monkeypatch.setattr(listing, "WINDOW_ROWS", 5)
     monkeypatch.setattr(replay, "ROWS_AT_ONCE", 8)
     worker = Worker(Settings(models=model_folder, audit=location))
 

@@ -40,7 +40,7 @@ def test_a_wrong_key_is_refused(guarded, header):
 def test_predicting_and_reading_decisions_are_separate_rights(real_guarded, records):
     body = {"model": "binary", "records": records}
     decision = real_guarded.post("/predict", json=body).json()["results"][0]["decision_id"]
-    for path in (f"/decisions/{decision}", f"/decision?id={decision}"):
+    for path in (f"/decisions/{decision}", f"/decision?id={decision}", "/decisions"):
         assert refusal(real_guarded.get(path)) == (403, "missing_right")
         assert (
             real_guarded.get(path, auth=("anyone", real_guarded.keys["auditor"])).status_code == 200

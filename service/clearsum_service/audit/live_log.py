@@ -3,30 +3,37 @@
 import asyncio
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
-from functools import cache
+from functools import lru_cache, partial
 from http import HTTPStatus
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+from pydantic_core import to_json
+
 from clearsum.format.model_file import ModelFile
 
+from ..budget import Place
 from ..deadlines import COMMIT_SECONDS, LOOK_UP_SECONDS, Deadline
 from ..failures import Failure
 from ..monitoring import instruments
 from .chain import Entry
 from .committer import GroupCommitter
 from .describe import describe
+from .listing import INLINE_BYTES, Listed
 from .payload import unpack
-from .reader import LogReader, Readers, Selection
+from .reader import MODELS_AT_ONCE, LogReader, Readers, Selection
 from .repeats import Claim, Recalled, claimed_rows
+from .search import Cursor, Page, find_page, with_model_resolved
 from .stores.database import LogError
 from .stores.store import is_url, open_store
 from .writer import ChainWriter
 
 READING_THREADS = 2
+# Showing a payload gives each of its numbers a name, and makes several copies of its text.
+BYTES_TO_SHOW_A_BYTE = 12
 
 Found = TypeVar("Found")
 
@@ -41,7 +48,7 @@ class DecisionLog:
     def __init__(self, location: str) -> None:
         store = open_store(location)
         # SQLite is quick to open, and gains a file with each new writer.
-        self._readers = Readers(store, keeps_one=is_url(location))
+        self._readers = Readers(store, most_idle=READING_THREADS if is_url(location) else 0)
         # A file stays here for as long as the server offers its model, or a request uses it.
         self._files: WeakValueDictionary[str, ModelFile] = WeakValueDictionary()
         self._committer = GroupCommitter(ChainWriter(store, self._files))
@@ -60,10 +67,6 @@ class DecisionLog:
         """Why decisions cannot be logged just now, if they cannot. It is for operators only."""
         return self._committer.problem
 
-    def check_health(self) -> None:
-        if self.problem:
-            raise _unavailable()
-
     async def append(
         self, file: ModelFile, entries: Sequence[Entry], claim: Claim | None = None
     ) -> bool:
@@ -75,13 +78,14 @@ class DecisionLog:
         self._files[file.id] = file
         started = time.perf_counter()
         try:
-            self.check_health()
+            if problem := self.problem:
+                raise LogError(problem)
             async with asyncio.timeout(COMMIT_SECONDS):
                 is_logged = await asyncio.wrap_future(self._committer.submit(entries, claim))
         except BaseException as error:
             instruments.LOG_RECORDS.labels("failed").inc(len(entries))
             if isinstance(error, TimeoutError | LogError):
-                raise _unavailable() from None
+                raise _unavailable("written, so no decision is given; try again shortly") from None
             raise
         if is_logged:
             instruments.LOG_RECORDS.labels("written").inc(len(entries))
@@ -99,6 +103,57 @@ class DecisionLog:
 
         return await self._read(self._recalls, read)
 
+    async def find(self, text: str, place: Place) -> tuple[dict[str, Any], ModelFile]:
+        """Return a decision, and the model that made it."""
+        unknown = Failure(HTTPStatus.NOT_FOUND, "unknown_decision", "there is no such decision")
+        try:
+            selection = Selection(id=uuid.UUID(text))
+        except ValueError:
+            raise unknown from None
+
+        def read(reader: LogReader, listed: Listed) -> tuple[dict[str, Any], ModelFile]:
+            if (row := reader.load(listed)).payload is None:
+                raise Failure(HTTPStatus.GONE, "decision_purged", "the decision was purged")
+            file = self._model_file(reader, row.model)
+            return describe(row, lambda _: file), file
+
+        def read_if_small(reader: LogReader) -> tuple[dict[str, Any], ModelFile] | Listed:
+            if (listed := next(reader.listed(selection), None)) is None:
+                raise unknown
+            return listed if listed.size > INLINE_BYTES else read(reader, listed)
+
+        found = await self._read(self._look_ups, read_if_small)
+        if not isinstance(found, Listed):
+            return found
+        await place.hold(found.size * BYTES_TO_SHOW_A_BYTE)
+        return await self._read(self._look_ups, partial(read, listed=found))
+
+    async def search(
+        self,
+        asked: Selection,
+        served: Collection[str],
+        cursor: str | None,
+        limit: int,
+        place: Place,
+    ) -> tuple[list[bytes], str | None]:
+        """Return a page of decisions, each as JSON, and the next page's cursor.
+
+        `served` has the names of the models on offer, which are never taken for ids.
+        """
+        start = None if cursor is None else Cursor.from_text(cursor, asked)
+
+        def find(reader: LogReader) -> Page:
+            return find_page(reader, with_model_resolved(reader, asked, served), start, limit)
+
+        def show(reader: LogReader) -> list[bytes]:
+            model_file = lru_cache(MODELS_AT_ONCE)(partial(self._model_file, reader))
+            shown = (describe(reader.load(each), model_file) for each in page.decisions)
+            return [to_json(each, inf_nan_mode="strings") for each in shown]
+
+        page = await self._read(self._look_ups, find)
+        await place.hold(sum(each.size for each in page.decisions) * BYTES_TO_SHOW_A_BYTE)
+        return await self._read(self._look_ups, show), page.next and page.next.as_text(asked)
+
     async def _read(self, threads: Executor, read: Callable[[LogReader], Found]) -> Found:
         def work() -> Found:
             with self._readers.lend() as reader:
@@ -107,39 +162,12 @@ class DecisionLog:
         try:
             return await Deadline(LOOK_UP_SECONDS).wait(asyncio.wrap_future(threads.submit(work)))
         except (TimeoutError, LogError):
-            message = "the decision log cannot be read; clearsum audit show gives the cause"
-            raise Failure(HTTPStatus.SERVICE_UNAVAILABLE, "log_unavailable", message) from None
+            raise _unavailable("read; clearsum audit show gives the cause") from None
 
     def _model_file(self, reader: LogReader, model: str) -> ModelFile:
         return self._files.get(model) or reader.model_file(model)
 
-    def find(self, text: str) -> tuple[dict[str, Any], ModelFile]:
-        """Return a decision, and the model that made it."""
-        unknown = Failure(HTTPStatus.NOT_FOUND, "unknown_decision", "there is no such decision")
-        try:
-            selection = Selection(id=uuid.UUID(text))
-        except ValueError:
-            raise unknown from None
-        try:
-            with self._readers.lend() as reader:
 
-                @cache
-                def model_file(model: str) -> ModelFile:
-                    return self._files.get(model) or reader.model_file(model)
-
-                found = [describe(each, model_file) for each in reader.decisions(selection)]
-                if not found:
-                    raise unknown
-                if found[0].get("purged"):
-                    raise Failure(HTTPStatus.GONE, "decision_purged", "the decision was purged")
-                return found[0], model_file(found[0]["model"]["id"])
-        except LogError:
-            message = (
-                "the decision cannot be read from the log; clearsum audit show gives the cause"
-            )
-            raise Failure(HTTPStatus.SERVICE_UNAVAILABLE, "log_unavailable", message) from None
-
-
-def _unavailable() -> Failure:
-    message = "the decision log cannot be written, so no decision is given; try again shortly"
+def _unavailable(ending: str) -> Failure:
+    message = f"the decision log cannot be {ending}"
     return Failure(HTTPStatus.SERVICE_UNAVAILABLE, "log_unavailable", message)

@@ -99,6 +99,11 @@ def make_entries(model: Model, batch: ScoredBatch) -> list[Entry]:
     ]
 
 
+def model_name_mark(name: str) -> bytes:
+    """Return bytes that the payload of every decision by a model of this name holds."""
+    return b",%b,[" % to_json(name)
+
+
 def unpack(payload: bytes) -> tuple[Details, bytes]:
     """Raises ValueError for bytes that are not a payload."""
     start = SALT_BYTES + _LENGTH.size

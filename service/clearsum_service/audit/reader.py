@@ -2,42 +2,75 @@
 
 import heapq
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from operator import itemgetter
 from typing import Self
 
 from clearsum.errors import ModelFileError, quote
 from clearsum.format.model_file import ModelFile, parse
 
 from .chain import LogRow, reference_key
+from .listing import (
+    INLINE_BYTES,
+    LOWEST,
+    Conditions,
+    Listed,
+    Position,
+    Step,
+    chain_steps,
+    indexed_steps,
+    spans_of,
+)
+from .payload import model_name_mark, unpack
 from .stores.database import Database, LogError
 from .stores.store import Store
 
-# Reading in pages keeps transactions short, so the server's writes never pile up behind one.
-PAGE_ROWS = 1000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
+START = Position(LOWEST)
+# A parsed model can take many times its file's size, and a log may hold thousands.
+MODELS_AT_ONCE = 16
+
+
+def read_time(text: str) -> datetime:
+    """Read ISO 8601, in UTC unless it has an offset. Raises ValueError."""
+    moment = datetime.fromisoformat(text)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Rows that meet every condition given. `until` is not included."""
+    """Decisions that meet every condition given. `until` is not included.
+
+    `model` is an id. `model_name` is the name that the model had when it decided.
+    """
 
     id: uuid.UUID | None = None
     reference: str | None = None
     since: datetime | None = None
     until: datetime | None = None
     model: str | None = None
+    model_name: str | None = None
 
-    def conditions(self) -> dict[str, object]:
+    @property
+    def times(self) -> range:
+        """As the log keeps them, in microseconds."""
+        return range(
+            (self.since - EPOCH) // MICROSECOND if self.since else LOWEST,
+            (self.until - EPOCH) // MICROSECOND if self.until else -LOWEST,
+        )
+
+    def conditions(self, database: Database) -> Conditions:
+        """These leave out the times, and only narrow down the rows that could have `model_name`."""
+        may_hold = f"(length(payload) > {INLINE_BYTES} OR {database.payload_holds})"
         conditions = {
             "id = ?": self.id and self.id.bytes,
             "reference_key = ?": reference_key(self.reference),
-            "time >= ?": self.since and (self.since - EPOCH) // MICROSECOND,
-            "time < ?": self.until and (self.until - EPOCH) // MICROSECOND,
             "model = ?": self.model,
+            may_hold: self.model_name and model_name_mark(self.model_name),
         }
         return {condition: value for condition, value in conditions.items() if value is not None}
 
@@ -67,19 +100,31 @@ class LogReader:
 
     def decisions(self, selection: Selection) -> Iterator[LogRow]:
         """Yield decisions in order of time, erased ones included."""
-        streams = [each for database in self.databases for each in streams_of(database, selection)]
-        merged = heapq.merge(*streams, key=lambda row: row.time)
-        return (row for row in merged if not row.is_notice)
+        return (self.load(each) for each in self.listed(selection))
+
+    def listed(self, selection: Selection) -> Iterator[Listed]:
+        return (listed for _, listed in self.steps(selection, START) if listed)
+
+    def steps(self, selection: Selection, after: Position) -> Iterator[Step]:
+        return steps_of(self.databases, selection, after)
+
+    def load(self, listed: Listed) -> LogRow:
+        """Return the whole row. It may have been listed by another reader of the same log."""
+        rows = (listed.load(each) for each in self.databases)
+        return next((row for row in rows if row.payload is not None), listed.row)
+
+    def model_ids(self) -> list[str]:
+        statement = "SELECT id FROM clearsum_models"
+        return sorted({model for each in self.databases for (model,) in each.query(statement)})
 
     def full_model_id(self, start: str) -> str:
-        statement = "SELECT id FROM clearsum_models"
-        ids = sorted({model for each in self.databases for (model,) in each.query(statement)})
+        ids = self.model_ids()
         if len(found := [each for each in ids if each.startswith(start.strip().lower())]) != 1:
             known = ", ".join(each[:12] for each in ids) or "none"
             raise LogError(
                 f"{quote(start)} is not the start of one model's id; the log has: {known}"
             )
-        return str(found[0])
+        return found[0]
 
     def model_file(self, model: str) -> ModelFile:
         for database in self.databases:
@@ -95,10 +140,10 @@ class LogReader:
 
 
 class Readers:
-    """Lends readers to any thread. Where `keeps_one`, the next look-up need not connect again."""
+    """Lends readers to any thread. Up to `most_idle` are kept, so as not to connect again."""
 
-    def __init__(self, store: Store, keeps_one: bool) -> None:
-        self._store, self._keeps_one = store, keeps_one
+    def __init__(self, store: Store, most_idle: int) -> None:
+        self._store, self._most_idle = store, most_idle
         self._idle: list[LogReader] = []
 
     @contextmanager
@@ -107,14 +152,16 @@ class Readers:
         try:
             yield reader
         finally:
-            if self._keeps_one and not self._idle:
+            if len(self._idle) < self._most_idle:
                 self._idle.append(reader)
             else:
                 reader.close()
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        self._most_idle = 0
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
 
     def _take_idle(self) -> LogReader | None:
         try:
@@ -134,30 +181,32 @@ class MissingModelError(LogError):
     pass
 
 
-def streams_of(database: Database, selection: Selection) -> list[Iterator[LogRow]]:
-    """Return the selected rows as streams, each in order of time."""
-    conditions = selection.conditions()
-    if selection.id is not None or selection.reference is not None:
-        found = database.rows(" AND ".join(conditions), *conditions.values())
-        return [iter(sorted(found, key=lambda row: (row.time, row.sequence)))]
-    return [read_chain(database, chain, conditions) for chain in chains_of(database)]
+def steps_of(
+    databases: Sequence[Database], selection: Selection, after: Position
+) -> Iterator[Step]:
+    """Yield the selected decisions that come after a position, in order, with signs of progress."""
+    times = selection.times
+    after = max(after, Position(times.start))
 
+    def steps_in(database: Database) -> Iterator[Step]:
+        conditions = selection.conditions(database)
+        if selection.id is not None or selection.reference is not None:
+            streams = [indexed_steps(database, conditions, after)]
+        else:
+            streams = [
+                chain_steps(database, each, conditions, after) for each in spans_of(database)
+            ]
+        for position, listed in heapq.merge(*streams, key=itemgetter(0)):
+            if position.time >= times.stop:
+                return
+            yield position, listed if listed and is_selected(listed, database) else None
 
-def chains_of(database: Database) -> list[str]:
-    return [
-        each for (each,) in database.query("SELECT DISTINCT chain FROM clearsum_records ORDER BY 1")
-    ]
+    def is_selected(listed: Listed, database: Database) -> bool:
+        if listed.row.is_notice or selection.model_name is None:
+            return not listed.row.is_notice
+        row = listed.load(database)
+        if row.is_edited:  # Its name cannot be trusted. Whoever reads it is told of the edit.
+            return True
+        return row.payload is not None and unpack(row.payload)[0].model_name == selection.model_name
 
-
-def read_chain(database: Database, chain: str, conditions: dict[str, object]) -> Iterator[LogRow]:
-    where = " AND ".join(["chain = ?", "sequence > ?", *conditions])
-    # Pages start small, since every chain's first one is held at once when chains are merged.
-    after, size = -(2**63), 1
-    while True:
-        size = min(size * 4, PAGE_ROWS)
-        statement = f"{where} ORDER BY sequence LIMIT {size}"
-        page = database.rows(statement, chain, after, *conditions.values())
-        yield from page
-        if len(page) < size:  # Asking again would chase a busy server for ever.
-            return
-        after = page[-1].sequence
+    return heapq.merge(*map(steps_in, databases), key=itemgetter(0))

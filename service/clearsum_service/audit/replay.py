@@ -4,8 +4,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from itertools import islice
+from functools import lru_cache
 from operator import eq
 from typing import Any
 
@@ -16,11 +15,13 @@ from clearsum.model import Model
 from clearsum.scoring.session import Device
 
 from .chain import LogRow
+from .listing import in_batches
 from .payload import FLOAT, Details, answers_of, numbers_of, software, unpack
-from .reader import LogReader, MissingModelError, Selection
+from .reader import MODELS_AT_ONCE, LogReader, MissingModelError, Selection
 
 # More would outlive the young garbage collections, and set off full ones.
 ROWS_AT_ONCE = 500
+BYTES_AT_ONCE = 2**23
 # As a share of the largest term, for a decision from another runtime version or provider.
 TOLERANCE = 1e-12
 
@@ -36,7 +37,7 @@ class Tally:
 def replay(
     reader: LogReader, selection: Selection, device: Device, report: Callable[[str], None]
 ) -> Tally:
-    @cache
+    @lru_cache(MODELS_AT_ONCE)
     def load(model: str) -> Model:
         return Model(reader.model_file(model), model, device)
 
@@ -59,10 +60,9 @@ def replay(
                 check(rows[: len(rows) // 2])
                 check(rows[len(rows) // 2 :])
 
-    decisions = reader.decisions(selection)
-    while chunk := list(islice(decisions, ROWS_AT_ONCE)):
+    for batch in in_batches(reader.listed(selection), ROWS_AT_ONCE, BYTES_AT_ONCE):
         by_model = defaultdict(list)
-        for row in chunk:
+        for row in map(reader.load, batch):
             if row.payload is None:
                 tally.purged += 1
             else:

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .chain import FIRST_LINK, LogRow, digest_of, reference_key
+from .listing import read_chain, spans_of
 from .payload import unpack
 from .purge import erased_ids
-from .reader import LogReader, MissingModelError, chains_of, read_chain
+from .reader import LogReader, MissingModelError
 
 _HEAD = re.compile(r"^\s*head (\S+) ([0-9]+) ([0-9a-f]{64})\s*$")
 
@@ -65,7 +66,7 @@ def _verify(
         report(text)
 
     for database in reader.databases:
-        for chain in chains_of(database):
+        for chain, *_ in spans_of(database):
             last = None
             for row in read_chain(database, chain, {}):
                 if problem := _problem(row, last):
@@ -84,7 +85,7 @@ def _verify(
 
     # Notices are read last, so that those of a purge that ran meanwhile are among them.
     for database in reader.databases if findings.purged else ():
-        for chain in chains_of(database):
+        for chain, *_ in spans_of(database):
             for notice in read_chain(database, chain, {"model = ?": ""}):
                 scratch.executemany("DELETE FROM unexplained WHERE id = ?", zip(erased_ids(notice)))
     for (place,) in scratch.execute("SELECT place FROM unexplained"):
@@ -107,6 +108,9 @@ def _head(row: LogRow) -> Head:
 def _problem(row: LogRow, last: LogRow | None) -> str | None:
     try:
         if row.sequence != (expected := last.sequence + 1 if last else 1):
+            if row.is_notice and not any(erased_ids(row)):
+                lost = f"records {expected} to {row.sequence - 1}"
+                return f"its writer found that the store had lost {lost}, as a failover can"
             return f"the records before it, from {expected} on, were removed"
         if row.link != row.link_after(last.link if last else FIRST_LINK):
             return "it was edited or moved"

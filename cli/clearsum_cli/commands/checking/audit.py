@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import fields
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -91,10 +91,10 @@ def _as_json(store: "Store", selection: "Selection", indent: int | None = None) 
     from pydantic_core import to_json
 
     from clearsum_service.audit.describe import describe
-    from clearsum_service.audit.reader import LogReader
+    from clearsum_service.audit.reader import MODELS_AT_ONCE, LogReader
 
     with LogReader(store) as reader:
-        model_file = cache(reader.model_file)
+        model_file = lru_cache(MODELS_AT_ONCE)(reader.model_file)
         for record in reader.decisions(selection):
             yield (
                 to_json(
@@ -106,9 +106,8 @@ def _as_json(store: "Store", selection: "Selection", indent: int | None = None) 
 
 def _show(store: "Store", selection: "Selection", _: argparse.Namespace) -> None:
     """Print the decision with an id, or all those with a reference, as JSON."""
-    if not (decisions := list(_as_json(store, selection, indent=2))):
+    if not sum(map(sys.stdout.write, _as_json(store, selection, indent=2))):
         raise ClearsumError(f"{store.name} holds no such decision")
-    sys.stdout.writelines(decisions)
 
 
 def _export(store: "Store", selection: "Selection", arguments: argparse.Namespace) -> None:

@@ -47,6 +47,8 @@ class Database(ABC):
     """Statements mark their parameters with `?`."""
 
     name: str
+    # A condition that a row's payload holds the bytes in its parameter.
+    payload_holds: str
     _connection: Any
     _errors: tuple[type[Exception], ...]
 
@@ -84,6 +86,10 @@ class Database(ABC):
     @abstractmethod
     def scrub(self) -> None:
         """Get rid of old copies of erased rows."""
+
+    @abstractmethod
+    def shrink(self) -> None:
+        """Give the disk what room it can have back."""
 
     def _in_dialect(self, statement: str) -> str:
         return statement

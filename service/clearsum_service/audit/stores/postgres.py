@@ -6,7 +6,7 @@ outlives its transaction. Any replica may freeze in mid-transaction, so none wai
 
 import secrets
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import psycopg
@@ -50,6 +50,7 @@ class _Connection(psycopg.Connection[Any]):
 
 class PostgresDatabase(Database):
     _errors = (psycopg.Error,)
+    payload_holds = "position(? IN payload) > 0"
 
     def __init__(self, name: str, parameters: dict[str, Any]) -> None:
         self.name = name
@@ -116,6 +117,9 @@ class PostgresDatabase(Database):
         finally:
             self._connection.has_deadline = True
 
+    def shrink(self) -> None:
+        self.scrub()
+
     @contextmanager
     def _transaction(self, question: str) -> Iterator[Any]:
         """Yield the answer to `question`, which shares its round trip with BEGIN."""
@@ -150,3 +154,6 @@ class PostgresStore:
     def take_chain(self) -> tuple[Database, str]:
         """Each connection starts a chain, since the last one's commit may yet go through."""
         return PostgresDatabase(self.name, self._parameters), secrets.token_hex(6)
+
+    def making_room(self) -> AbstractContextManager[bool]:
+        return nullcontext(False)  # The disk is the database server's own.

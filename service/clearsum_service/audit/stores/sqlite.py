@@ -15,11 +15,14 @@ from filelock import FileLock, Timeout
 from ...deadlines import STATEMENT_SECONDS, Deadline
 from ..chain import ClaimRow, LogRow
 from .database import PROBE_ROW_BYTES, Database, LogError, by_key, marks
+from .reserve import Reserve
 
 POLL_SECONDS = 0.001
 # With the default of 4,096, a third of each page would stay empty.
 PAGE_BYTES = 16384
-ROWS_IN_A_STATEMENT = 64
+ROWS_IN_A_STATEMENT, ROWS_IN_A_PACK, PAGES_IN_A_SHRINK = 64, 250, 32
+# Removing a row rearranges its page and two beside it, and a page holds under 170 rows.
+PACKING_MARGIN_ROWS = 512
 
 
 def _reading_mode(path: Path) -> str:
@@ -30,6 +33,7 @@ def _reading_mode(path: Path) -> str:
 
 class SqliteDatabase(Database):
     _errors = (sqlite3.Error, OSError)
+    payload_holds = "instr(payload, ?) > 0"
 
     def __init__(self, path: Path, writable: bool, tenancy: FileLock | None = None) -> None:
         self.name, self._path, self._tenancy = str(path), path, tenancy
@@ -37,6 +41,7 @@ class SqliteDatabase(Database):
         # write or checkpoint at the same instant, so they take turns.
         self._turn = FileLock(path.with_suffix(".turn"), STATEMENT_SECONDS, thread_local=False)
         self._claims_lock = FileLock(path.with_name("claims.lock"), 0, thread_local=False)
+        self._packing_end: int | None = None
         self._neighbours: dict[tuple[Path, int], SqliteDatabase] = {}
         with self._reporting():
             if tenancy is not None:
@@ -48,15 +53,24 @@ class SqliteDatabase(Database):
                 isolation_level=None,
                 check_same_thread=False,
             )
-            self._inode = path.stat().st_ino
-        settings = (
-            f"page_size={PAGE_BYTES}",
+            status = path.stat()
+            self._inode = status.st_ino
+            if writable:
+                self._set_up(is_new=not status.st_size)
+
+    def _set_up(self, is_new: bool) -> None:
+        # These two can be chosen only for a new file. The second lets it shrink.
+        layout = f"page_size={PAGE_BYTES}", "auto_vacuum=INCREMENTAL"
+        # On a full disk, a purge has only the reserve's room to empty the write-ahead log into.
+        pages = Reserve(self._path.parent).size // 2 // PAGE_BYTES
+        for setting in (
+            *(layout if is_new else ()),
             "journal_mode=WAL",
             "synchronous=FULL",
             "fullfsync=ON",
             "secure_delete=ON",
-        )
-        for setting in settings if writable else ():
+            f"wal_autocheckpoint={pages or 1000}",  # Some file systems give no size.
+        ):
             self.query(f"PRAGMA {setting}")
 
     @contextmanager
@@ -147,6 +161,32 @@ class SqliteDatabase(Database):
             time.sleep(0.1)
         raise LogError(f"a reader of {self.name} keeps old copies of rows alive; purge again")
 
+    def shrink(self) -> None:
+        self.scrub()
+        self._pack_erased_rows()
+        for _ in range(0, self.query("PRAGMA freelist_count")[0][0], PAGES_IN_A_SHRINK):
+            with self._reporting(), self._turn.acquire(poll_interval=POLL_SECONDS):
+                # Only a script runs this to its end.
+                self._connection.executescript(f"PRAGMA incremental_vacuum({PAGES_IN_A_SHRINK})")
+            self.scrub()
+
+    def _pack_erased_rows(self) -> None:
+        """An erased row keeps its room in its page, so move the oldest ones together at the end.
+
+        This stops well before the first decision that is whole. SQLite would shift that one between
+        pages, and could leave a copy of it that no later purge overwrites.
+        """
+        if self._packing_end is None:  # Rows that are moved now need not be moved again.
+            self._packing_end = self.query("SELECT MAX(rowid) FROM clearsum_records")[0][0] or 0
+        whole = "payload IS NOT NULL AND model <> '' ORDER BY rowid LIMIT 1"
+        found = self.query(f"SELECT rowid FROM clearsum_records WHERE {whole}")
+        end = min(found[0][0], self._packing_end) if found else self._packing_end
+        oldest = f"clearsum_records WHERE rowid < {end - PACKING_MARGIN_ROWS} ORDER BY rowid"
+        while self.query(f"SELECT 1 FROM {oldest} LIMIT 1"):
+            self.write(
+                f"REPLACE INTO clearsum_records SELECT * FROM {oldest} LIMIT {ROWS_IN_A_PACK}"
+            )
+
     def close(self) -> None:
         super().close()
         while self._neighbours:
@@ -158,26 +198,20 @@ class SqliteDatabase(Database):
 class SqliteStore:
     def __init__(self, folder: Path) -> None:
         self.name, self._folder = str(folder), folder
+        self._is_first_try = True
 
     def open_all(self, writable: bool = False) -> list[Database]:
-        paths = sorted(self._folder.glob("*.sqlite"))
-        if (
-            writable
-            and sys.platform != "win32"
-            and any(each.stat().st_uid != os.geteuid() for each in paths)
-        ):
-            raise LogError(
-                f"run this as the owner of {self.name}, or its server could not read the changes"
-            )
-        return [SqliteDatabase(path, writable) for path in paths]
+        return [SqliteDatabase(path, writable) for path in sorted(self._folder.glob("*.sqlite"))]
 
     def take_chain(self) -> tuple[Database, str]:
         """Take the first file that no running writer holds, so that restarts add no files."""
-        try:
+        may_be_short, self._is_first_try = self._is_first_try, False
+        with self._reporting():
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
+            # A writer is back because it failed. With little room, it would soon fail again.
+            if not Reserve(self._folder).restore() and not may_be_short:
+                raise OSError("its disk is full, or nearly")
             number, tenancy = next(filter(None, map(self._try_to_take, count(1))))
-        except OSError as error:
-            raise LogError(f"cannot use the decision log {self.name}: {error.strerror}") from None
         try:
             database = SqliteDatabase(self._folder / f"writer-{number}.sqlite", True, tenancy)
             has_chain = database.has_schema() and database.query(
@@ -187,6 +221,29 @@ class SqliteStore:
             tenancy.release()
             raise
         return database, has_chain[0][0] if has_chain else secrets.token_hex(6)
+
+    @contextmanager
+    def making_room(self) -> Iterator[bool]:
+        if not self._folder.is_dir():
+            raise LogError(f"there is no decision log at {self.name}")
+        self._check_owner()
+        with self._reporting(), Reserve(self._folder).lent_if_needed() as is_short:
+            yield is_short
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = error.strerror or error
+            raise LogError(f"cannot use the decision log {self.name}: {cause}") from None
+
+    def _check_owner(self) -> None:
+        paths = self._folder.glob("*.sqlite")
+        if sys.platform != "win32" and any(each.stat().st_uid != os.geteuid() for each in paths):
+            raise LogError(
+                f"run this as the owner of {self.name}, or its server could not read the changes"
+            )
 
     def _try_to_take(self, number: int) -> tuple[int, FileLock] | None:
         tenancy = FileLock(self._folder / f"writer-{number}.claim", 0, thread_local=False)

@@ -1,5 +1,6 @@
 """Choose the store by its location."""
 
+from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
@@ -15,6 +16,9 @@ class Store(Protocol):
 
     def take_chain(self) -> tuple[Database, str]:
         """Return a database, and the name of a chain in it that no other writer is using."""
+
+    def making_room(self) -> AbstractContextManager[bool]:
+        """Let a purge run in the block on a full disk too. Yield whether room is short."""
 
 
 def is_url(location: str) -> bool:

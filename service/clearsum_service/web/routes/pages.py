@@ -101,7 +101,7 @@ async def try_model(call: MayPredict, name: ModelName = None) -> Response:
 
 @router.get("/decision")
 async def decision(call: MayReadDecisions, id: str = "") -> Response:
-    found, file = await find_decision(call.worker, id.strip())
+    found, file = await find_decision(call, id.strip())
     return await asyncio.to_thread(_decision_page, found, file.metadata)
 
 
