@@ -71,7 +71,7 @@ class ClaimRow(NamedTuple):
     body: bytes | None
     chain: str
     sequence: int
-    count: int
+    length: int
 
 
 def follow(last: LogRow | None, chain: str, entry: Entry) -> LogRow:

@@ -21,7 +21,7 @@ from .stores.database import Database, LogError, marks
 CLAIMS_AT_ONCE = 500
 _PAGE_OF_CLAIMS = """SELECT key, first, body IS NOT NULL AND 0 < (
         SELECT COUNT(*) FROM clearsum_records r WHERE r.chain = c.chain AND r.payload IS NULL
-        AND r.sequence >= c.sequence AND r.sequence < c.sequence + c.count)
+        AND r.sequence >= c.sequence AND r.sequence < c.sequence + c.length)
     FROM clearsum_claims c WHERE (key, first) > (?, ?) ORDER BY key, first LIMIT ?"""
 
 
@@ -67,10 +67,10 @@ def claimed_rows(databases: Sequence[Database], claim: Claim) -> list[LogRow]:
     for each, database in known:
         if each.first == claim.first:
             condition = "chain = ? AND sequence >= ? AND sequence < ? ORDER BY sequence"
-            rows = database.rows(condition, each.chain, each.sequence, each.sequence + each.count)
+            rows = database.rows(condition, each.chain, each.sequence, each.sequence + each.length)
             if any(row.payload is None for row in rows):
                 raise purged
-            if len(rows) != each.count or any(row.is_edited for row in rows):
+            if len(rows) != each.length or any(row.is_edited for row in rows):
                 raise LogError("a claimed decision was edited; run clearsum audit verify")
             return rows
     return []

@@ -28,7 +28,7 @@ SCHEMA = (
 CLAIMS_SCHEMA = (
     """CREATE TABLE clearsum_claims (
         key BYTEA NOT NULL, first BIGINT NOT NULL, body BYTEA, chain TEXT NOT NULL,
-        sequence BIGINT NOT NULL, count BIGINT NOT NULL, PRIMARY KEY (key, first))""",
+        sequence BIGINT NOT NULL, length BIGINT NOT NULL, PRIMARY KEY (key, first))""",
 )
 COLUMNS = ", ".join(LogRow._fields)
 # What a probe takes a decision's payload to weigh.
