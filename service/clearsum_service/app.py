@@ -17,9 +17,8 @@ from bentoml._internal.utils.analytics.usage_stats import do_not_track
 from bentoml.serving import running_inside_container
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from . import start_up
+from . import start_up, supervision
 from .settings import Settings
-from .supervision import end_with_parent, limit_shutdown, supervise_workers
 from .worker import Worker
 
 # `bentoml serve` reads the opt-out from usage reports, and remembers it, before it imports this
@@ -29,7 +28,8 @@ do_not_track.cache_clear()
 
 @cache
 def _worker() -> Worker:
-    end_with_parent(int(os.environ[start_up.PARENT_ID]))
+    supervision.end_with_parent(int(os.environ[start_up.PARENT_ID]))
+    supervision.keep_port_from_children()
     return Worker(Settings.from_environment(), Path(os.environ[start_up.SERVER_FOLDER]))
 
 
@@ -78,12 +78,13 @@ class Clearsum:
             atexit.register((until_exit := ExitStack()).close)
             folder = until_exit.enter_context(start_up.server_folder())
             start_up.prepare(_settings_for(cast(Any, Clearsum).bento), folder)
-        supervise_workers(start_up.check_container_host if running_inside_container() else None)
+        check_host = start_up.check_container_host if running_inside_container() else None
+        supervision.supervise_workers(check_host)
 
     @bentoml.on_startup
     async def start(self) -> None:
         _worker().start()
-        limit_shutdown(_worker().begin_stopping)
+        supervision.limit_shutdown(_worker().begin_stopping)
         # Otherwise each full collection walks every imported object, and requests wait for it.
         gc.collect()
         gc.freeze()

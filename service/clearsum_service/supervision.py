@@ -40,9 +40,12 @@ def supervise_workers(check_host: Callable[[str], None] | None) -> None:
 
         def stop(self) -> Any:
             try:
-                return super().stop()
+                stopping: Any = super().stop()  # type: ignore[func-returns-value]
             except ConflictError:  # Circus drops a SIGTERM that comes while it starts a worker.
-                self.loop.call_later(RETRY_SECONDS, self.stop)
+                return self.loop.call_later(RETRY_SECONDS, self.stop)
+            # Otherwise new callers wait, unanswered, for as long as the workers take to finish.
+            self.sockets.close_all()
+            return stopping
 
     circus.Arbiter = Arbiter  # type: ignore[misc]
 
@@ -59,6 +62,13 @@ def end_with_parent(parent_id: int) -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=watch, name="parent-watch", daemon=True).start()
+
+
+def keep_port_from_children() -> None:
+    """For a worker. A job's process would inherit the listening socket, and hold the port."""
+    for connection in psutil.Process().net_connections():
+        if connection.status == psutil.CONN_LISTEN and connection.fd >= 0:
+            os.set_inheritable(connection.fd, False)
 
 
 def limit_shutdown(on_stopping: Callable[[], None]) -> None:

@@ -1,8 +1,10 @@
 """Swapping models, sharing the worker, stopping, and keeping to loopback."""
 
 import asyncio
+import errno
 import json
 import shutil
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 
@@ -89,6 +91,11 @@ def test_a_small_request_overtakes_a_large_one(model_folder, frame, tmp_path):
     assert finished == [1, 1500]
 
 
+def is_refused(client):
+    with socket.socket() as caller:
+        return caller.connect_ex(("127.0.0.1", client.base_url.port)) == errno.ECONNREFUSED
+
+
 def test_sigterm_lets_a_request_finish(model_folder, records):
     body = json.dumps({"records": records}).encode()
     with server(model_folder / "binary.onnx") as client:
@@ -98,6 +105,7 @@ def test_sigterm_lets_a_request_finish(model_folder, records):
         client.process.terminate()
         client.timeout = 1
         assert wait_until(lambda: not is_ready(client), 10)
+        assert wait_until(lambda: is_refused(client), 10)  # Rather than left waiting.
         connection.send(body[9:])
         assert len(json.load(connection.getresponse())["results"]) == 3
         assert client.process.wait(30) == 0

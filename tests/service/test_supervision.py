@@ -1,6 +1,5 @@
 """Real servers whose workers, or whose parent, are killed or stuck."""
 
-import json
 import os
 import shutil
 import socket
@@ -24,6 +23,18 @@ for tag, *files in map(str.split, sys.argv[1:]):
         for number, file in enumerate(files):
             shutil.copy(file, stored.path_of(f"{number}.onnx"))
 """
+# The pause after starting a worker is drawn out, so that the signal is sure to fall in it.
+SIGTERM_WHILE_STARTING = """
+import signal
+from bentoml._internal.utils.circus import create_standalone_arbiter
+from circus.watcher import Watcher
+from clearsum_service.supervision import supervise_workers
+
+supervise_workers(None)
+arbiter = create_standalone_arbiter([Watcher("worker", "sleep 90", warmup_delay=1)], sockets=[])
+arbiter.loop.call_later(0.1, signal.raise_signal, signal.SIGTERM)
+arbiter.start()
+"""
 
 
 def workers_of(client):
@@ -34,6 +45,10 @@ def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def runs_a_job(process):
+    return any(each.endswith("jobs.runner") for each in process.cmdline())
 
 
 def all_are_ready(client):
@@ -111,9 +126,12 @@ def test_workers_and_jobs_end_with_a_killed_parent(model_folder, tmp_path, frame
     variables = with_deadlines(tmp_path, DRAIN_SECONDS=600, EXIT_SECONDS=3)
     with server(model_folder / "binary.onnx", TMPDIR=tmp_path, **variables) as client:
         parent = psutil.Process(client.process.pid)
+        (worker,) = workers_of(client)
         client.post("/jobs", content=frame.to_csv(index=False)).raise_for_status()
-        assert wait_until(lambda: len(parent.children(recursive=True)) > 1)
-        with killed_afterwards(parent.children(recursive=True)) as family:
+        (runner,) = wait_until(lambda: [each for each in worker.children() if runs_a_job(each)])
+        runner.suspend()
+        with killed_afterwards([worker, runner]) as family:
+            assert runner.net_connections() == []
             _held = stall_a_request(client)
             parent.kill()
             assert wait_until(lambda: not any(map(is_alive, family)), 60)
@@ -132,6 +150,10 @@ def test_a_frozen_worker_cannot_hold_up_shutdown(model_folder, tmp_path):
         client.process.terminate()
         assert client.process.wait(60) == 0
         assert not is_alive(worker) and not list(tmp_path.glob(".clearsum-*"))
+
+
+def test_a_sigterm_is_not_lost_while_a_worker_is_being_started():
+    subprocess.run([sys.executable, "-c", SIGTERM_WHILE_STARTING], check=True, timeout=60)
 
 
 def test_the_deadlines_of_shutdown_come_in_order_within_thirty_seconds():
@@ -171,7 +193,7 @@ def test_models_are_served_from_bentomls_store_by_tag(store, model_folder, recor
     tags = "credit:latest,grades:v1"
     with server(tags, "--default=credit", BENTOML_HOME=store) as client:
         served = {each["name"]: each["id"] for each in client.get("/models").json()["models"]}
-        reply = client.post("/predict", content=json.dumps({"records": records})).json()
+        reply = client.post("/predict", json={"records": records}).json()
     assert served == {
         name: clearsum.load(model_folder / f"{file}.onnx").id
         for name, file in (("credit", "binary"), ("grades", "multiclass"))
