@@ -6,14 +6,18 @@ A partition is a row group of a Parquet file, or the whole of any other file.
 import hashlib
 import json
 import shutil
+import sys
+import time
 from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
 import onnxruntime
 import pyarrow as pa
-from distributed import Client, KilledWorker, as_completed
+from distributed import Client, Future, KilledWorker
 from distributed.client import FutureCancelledError
 
 from clearsum.batch.receipt import Counts
@@ -26,6 +30,8 @@ from clearsum.scoring.session import Device
 from clearsum.version import VERSION
 
 CONNECT_SECONDS = 10
+# While no partition ends, the scheduler is asked this often whether it has any workers.
+LOOK_SECONDS = 1.0
 # Of the progress bar; the rest is joining the partitions.
 SCORING_SHARE = 0.9
 MODEL_FILE = "model.onnx"
@@ -33,7 +39,7 @@ MODEL_FILE = "model.onnx"
 
 @dataclass(frozen=True)
 class _Partition:
-    """`rejects` is written last, so the partition is done once that file exists."""
+    """`facts` is written last, so the partition is done once that file exists."""
 
     source: Path
     folder: Path | None
@@ -44,6 +50,10 @@ class _Partition:
     def rejects(self) -> Path:
         return self.results.with_suffix(".rejects")
 
+    @property
+    def facts(self) -> Path:
+        return self.results.with_suffix(".json")
+
 
 def score_on_cluster(
     model: Model,
@@ -52,6 +62,7 @@ def score_on_cluster(
     destination: Path,
     options: ScoreOptions,
     scheduler: str,
+    wait_seconds: float,
     listener: Callable[[float, Counts], None],
 ) -> Generator[Scored, None, None]:
     """`hashes` has the SHA-256 of each input. Saved partitions are deleted after the last yield."""
@@ -68,8 +79,8 @@ def score_on_cluster(
         for path, digest in hashes.items()
         for group in row_groups(path)
     ]
-    waiting = [each for each in partitions if not each.rejects.exists()]
-    for done in _run(waiting, device, options, scheduler):
+    waiting = [each for each in partitions if not each.facts.exists()]
+    for done in _run(waiting, device, options, scheduler, wait_seconds):
         listener(SCORING_SHARE * (1 - (len(waiting) - done) / len(partitions)), Counts())
     for partition in partitions:
         yield from _read_saved(partition)
@@ -85,7 +96,11 @@ def _fingerprint(*facts: object) -> str:
 
 
 def _run(
-    partitions: list[_Partition], device: Device, options: ScoreOptions, scheduler: str
+    partitions: list[_Partition],
+    device: Device,
+    options: ScoreOptions,
+    scheduler: str,
+    wait_seconds: float,
 ) -> Iterator[int]:
     """Yield how many are done. The scheduler hands a dead worker's partitions to the others."""
     try:
@@ -95,12 +110,46 @@ def _run(
     with client:
         arguments = Path.cwd(), device, options, _software()
         futures = [client.submit(_score, each, *arguments, pure=False) for each in partitions]
+        ended: SimpleQueue[Future] = SimpleQueue()
+        for future in futures:
+            future.add_done_callback(ended.put)
         try:
-            for done, future in enumerate(as_completed(futures, loop=client.loop), start=1):
-                future.result()
+            for done in range(1, len(futures) + 1):
+                _next_to_end(ended, client, wait_seconds).result()
                 yield done
         except (KilledWorker, FutureCancelledError) as error:
             raise ClearsumError(f"the cluster failed; run again to resume: {error}") from error
+
+
+def _next_to_end(ended: SimpleQueue[Future], client: Client, wait_seconds: float) -> Future:
+    """A partition may rightly take hours, so only the time with no workers is limited."""
+    give_up = None
+    while True:
+        try:
+            return ended.get(timeout=LOOK_SECONDS)
+        except Empty:
+            trouble = _trouble(client)
+        if not trouble:
+            give_up = None
+        elif give_up is None:
+            give_up = time.monotonic() + wait_seconds
+            print(f"warning: {trouble}; waiting for up to {wait_seconds:g} s", file=sys.stderr)
+        elif time.monotonic() > give_up:
+            raise ClearsumError(
+                f"{trouble}, after {wait_seconds:g} s. Finished partitions are kept: run again to "
+                "resume, once the cluster is back"
+            )
+
+
+def _trouble(client: Client) -> str | None:
+    try:
+        # The client forgets its scheduler while it reconnects.
+        if scheduler := client.scheduler:
+            workers = client.sync(scheduler.ncores, callback_timeout=CONNECT_SECONDS)
+            return None if workers else "the Dask cluster has no workers"
+    except (OSError, RuntimeError):
+        pass
+    return "the Dask scheduler does not answer"
 
 
 @lru_cache(maxsize=1)
@@ -127,40 +176,40 @@ def _score(
         model, base / partition.source, options, 1, folder, partition.row_group
     )
     notes: list[str] = []
-    rejects, empty_lines, writer = [REJECTS.empty_table()], 0, None
-    with replacing(partition.results) as temporary, temporary.open("wb") as file:
+    empty_lines, results = 0, None
+    with ExitStack() as stack:
+
+        def save(path: Path, schema: pa.Schema) -> pa.RecordBatchStreamWriter:
+            temporary = stack.enter_context(replacing(path))
+            file = stack.enter_context(temporary.open("wb"))
+            return stack.enter_context(pa.ipc.new_stream(file, schema))
+
+        rejects = save(partition.rejects, REJECTS)
         for part in scored_parts:
-            writer = writer or pa.ipc.new_stream(file, part.results.schema)
-            writer.write_table(part.results)
-            rejects.append(part.rejects)
+            results = results or save(partition.results, part.results.schema)
+            results.write_table(part.results)
+            named = pa.repeat(str(partition.source), len(part.rejects))
+            rejects.write_table(part.rejects.set_column(0, "file", named))
             empty_lines += part.empty_lines
             notes += part.notes
-        if writer:
-            writer.close()  # Where every row was rejected, only this writes the schema.
-    facts = {"empty_lines": str(empty_lines), "notes": json.dumps(notes)}
-    rejected = pa.concat_tables(rejects).replace_schema_metadata(facts)
-    rejected = rejected.set_column(0, "file", pa.repeat(str(partition.source), len(rejected)))
-    with (
-        replacing(partition.rejects) as temporary,
-        pa.ipc.new_file(temporary, rejected.schema) as saved,
-    ):
-        saved.write_table(rejected)
+    facts = {"has_rows": results is not None, "empty_lines": empty_lines, "notes": notes}
+    with replacing(partition.facts) as temporary:
+        temporary.write_text(json.dumps(facts))
 
 
 def _read_saved(partition: _Partition) -> Iterator[Scored]:
-    if not partition.results.stat().st_size:  # An empty row group.
+    facts = json.loads(partition.facts.read_text())
+    if not facts["has_rows"]:  # An empty row group.
         return
-    with pa.ipc.open_file(partition.rejects) as saved:
-        rejects = saved.read_all()
-    with pa.ipc.open_stream(partition.results) as stream:
-        empty_lines = int(rejects.schema.metadata[b"empty_lines"])
-        notes = tuple(json.loads(rejects.schema.metadata.get(b"notes", "[]")))
-        nothing = stream.schema.empty_table()
-        # The partition's rejects, empty lines and notes are counted once, with its first results.
-        first = Scored(
-            partition.source, 1, nothing, rejects.replace_schema_metadata(), empty_lines, notes
+    with (
+        pa.ipc.open_stream(partition.results) as results,
+        pa.ipc.open_stream(partition.rejects) as rejects,
+    ):
+        blank = Scored(
+            partition.source, 1, results.schema.empty_table(), REJECTS.empty_table(), 0, ()
         )
-        rest = replace(first, rejects=REJECTS.empty_table(), empty_lines=0, notes=())
-        results = (pa.Table.from_batches([batch]) for batch in stream)
-        yield replace(first, results=next(results, nothing))
-        yield from (replace(rest, results=each) for each in results)
+        yield replace(blank, empty_lines=facts["empty_lines"], notes=tuple(facts["notes"]))
+        for batch in results:
+            yield replace(blank, results=pa.Table.from_batches([batch]))
+        for batch in rejects:
+            yield replace(blank, rejects=pa.Table.from_batches([batch]))

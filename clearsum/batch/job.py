@@ -21,6 +21,8 @@ from clearsum.files.writing import row_writer
 from clearsum.model import Model
 from clearsum.version import VERSION
 
+# How long a Dask cluster may have no workers.
+WAIT_SECONDS = 60
 # Is given the share of the input that is done, and the counts so far.
 Listener = Callable[[float, Counts], None]
 
@@ -34,6 +36,7 @@ def score_files(
     rejects: Path | None = None,
     threads: int = 1,
     scheduler: str | None = None,
+    wait_seconds: float = WAIT_SECONDS,
     listener: Listener = lambda share, counts: None,
 ) -> Counts:
     """Write one row for each row of a file or folder, in order. An error leaves all as it was."""
@@ -56,7 +59,7 @@ def score_files(
             from clearsum.batch.cluster import score_on_cluster  # Dask is optional.
 
             scored_parts = score_on_cluster(
-                model, hashes, folder, destination, options, scheduler, listener
+                model, hashes, folder, destination, options, scheduler, wait_seconds, listener
             )
 
         counts, sizes = Counts(warnings=notes), [size for size, _ in stamps]

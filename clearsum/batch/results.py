@@ -1,7 +1,7 @@
 """Score a file part by part. A local run and a cluster's workers share this."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from clearsum.arrays import Floats
 from clearsum.cells.frame import Frame
 from clearsum.errors import ClearsumError, InputError, Message, quote
 from clearsum.files.frames import FileFrame
-from clearsum.files.parts import TYPED_CELLS, FileOptions, Part
+from clearsum.files.parts import PART_BYTES, TYPED_CELLS, FileOptions, Part
 from clearsum.files.reading import read_parts
 from clearsum.files.writing import as_records
 from clearsum.model import Model
@@ -29,6 +29,12 @@ REJECTS = pa.schema(
         "record": pa.string(),
     }
 )
+# What a part's results may take at worst. They seldom come near it, since few cells are flagged.
+RESULT_BYTES = 2 * PART_BYTES
+# Beside its column's name: the text of a flag, and that of a rejected cell with its cause.
+FLAG_BYTES, REJECTED_CELL_BYTES = 42, 64
+# JSON may write one byte as six, as in \u0001.
+LONGEST_ESCAPE = 6
 
 
 @dataclass(frozen=True)
@@ -66,19 +72,60 @@ def score_parts(
 
     `folder` is the one that the user named, if the file is one of a folder's.
     """
-    metadata = model.metadata
-    most_rows = TYPED_CELLS // (len(metadata.components) * metadata.outputs) + 1
+    most_rows = _most_rows(model, options)
+    # A rejected row is written out whole, with the columns that nothing else needs.
+    columns = None if options.rejects else [*model.encoder.names, *options.keep]
+    wholes = read_parts(
+        source, options.file, model.metadata.features, folder, row_group, options.rejects, columns
+    )
+    running: deque[tuple[Part, Future[Scored]]] = deque()
+
     with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[Scored]] = deque()
-        for whole in read_parts(
-            source, options.file, metadata.features, folder, row_group, options.rejects
-        ):
+
+        def start(part: Part) -> tuple[Part, Future[Scored]]:
+            return part, pool.submit(_score, model, source, part, options)
+
+        def finish(part: Part, future: Future[Scored]) -> Iterator[Scored]:
+            if not isinstance(future.exception(), _TooManyRejects):
+                yield future.result()
+                return
+            for piece in _cut(part, min(_most_rejects(part.frame), len(part.frame) // 2)):
+                yield from finish(*start(piece))
+
+        for whole in wholes:
             for part in _cut(whole, most_rows):
-                running.append(pool.submit(_score, model, source, part, options))
+                running.append(start(part))
                 if len(running) > threads:
-                    yield running.popleft().result()
+                    yield from finish(*running.popleft())
         while running:
-            yield running.popleft().result()
+            yield from finish(*running.popleft())
+
+
+def _most_rows(model: Model, options: ScoreOptions) -> int:
+    """Return how many rows to score at once, by what their numbers and their texts will take."""
+    metadata, policy = model.metadata, model.metadata.policy
+    text_bytes = sum(len(name.encode()) + FLAG_BYTES for name in model.encoder.names)
+    text_bytes += _longest(metadata.labels)
+    if options.reasons:
+        of_codes = (text for each in policy.code_wording.values() for text in each.values())
+        text_bytes += policy.reasons * _longest([*policy.wording.values(), *of_codes])
+    contributions = len(metadata.components) * metadata.outputs
+    return min(TYPED_CELLS // contributions, RESULT_BYTES // text_bytes) + 1
+
+
+def _longest(texts: Iterable[object]) -> int:
+    return max((len(str(each).encode()) for each in texts), default=0)
+
+
+def _most_rejects(frame: Frame) -> int:
+    """Return how many such rows to reject at once. Each repeats every column's name."""
+    cell_bytes = sum(column.nbytes for column in frame.columns) // max(len(frame), 1)
+    added_bytes = sum(len(name) + REJECTED_CELL_BYTES for name in frame.names)
+    return PART_BYTES // (added_bytes + LONGEST_ESCAPE * cell_bytes) + 1
+
+
+class _TooManyRejects(Exception):
+    """The part must be scored in shorter pieces."""
 
 
 def _cut(part: Part, most_rows: int) -> Iterator[Part]:
@@ -122,15 +169,21 @@ def _score(model: Model, source: Path, part: Part, options: ScoreOptions) -> Sco
 
 def _encode_good_rows(model: Model, frame: Frame) -> tuple[Floats, dict[int, str]]:
     """Also return what is wrong with each other row."""
+    most_rejects = _most_rejects(frame)
     try:
-        return model.encode(replace(frame, most_problems=None)), {}
+        return model.encode(replace(frame, most_problems=most_rejects + 1)), {}
     except InputError as error:
         causes = defaultdict(list)
         for problem in error.problems:
             if problem.row is None:  # A bad column spoils every row.
                 raise
             causes[problem.row].append(f"column {quote(problem.column)}: {problem.cause}")
-    good = frame.filter(~np.isin(frame.row_ids, list(causes)))
+    is_bad = np.isin(frame.row_ids, list(causes))
+    # Past the first limit, not all problems were listed. The second is for bad rows that are long.
+    if len(causes) > min(most_rejects, _most_rejects(frame.filter(is_bad))):
+        causes.clear()  # The exception keeps this function's variables alive.
+        raise _TooManyRejects
+    good = frame.filter(~is_bad)
     return model.encode(good), {row: "; ".join(each) for row, each in causes.items()}
 
 

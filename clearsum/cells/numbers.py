@@ -16,6 +16,8 @@ from clearsum.cells.units import PERCENT, split_units, without_unit
 from clearsum.errors import Message, Option, Problem, quote
 
 INFINITE = "infinity is not allowed"
+# A longer cell is not searched for a number, which takes a tenth of a second for each megabyte.
+LONGEST_NUMBER = 1000
 # Those who write these put a comma between thousands.
 POINT_CURRENCIES = ("$", "£", "¥", "₹")
 
@@ -184,7 +186,7 @@ def _why_not_a_number(cell: object, style: NumberStyle) -> str:
         return f"{quote(cell)} is not a number"
     if re.match(plain_pattern(style.decimal), text) and not re.match(AMBIGUOUS, text):
         return f"{quote(cell)} is too large for a number"
-    if not spells_a_number(text):
+    if len(text) > LONGEST_NUMBER or not spells_a_number(text):
         return f"{quote(cell)} is not a number"
     if style.declared:
         return f"{quote(cell)} is not a number with the decimal mark {style.decimal!r}"

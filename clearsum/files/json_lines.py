@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,53 +15,87 @@ from clearsum.cells.text import loose_name
 from clearsum.errors import ClearsumError, quote
 from clearsum.files.frames import FileFrame
 from clearsum.files.opening import line_blocks, open_text
-from clearsum.files.parts import TEXT_CELLS, FileOptions, Malformed, Part
+from clearsum.files.parts import TEXT_CELLS, FileOptions, Malformed, Needs, Part, in_runs
 
 MOST_FIELDS = 10_000
 LARGEST_INTEGER = 2**53
+# What Python takes for a value, beside its text.
+BYTES_A_VALUE = 64
+# In a line of more characters, lists and objects could take hundreds of megabytes.
+LONG_LINE = 2**16
 
 
-def read_json_lines(path: Path, options: FileOptions) -> Iterator[Part]:
+class _Line(NamedTuple):
+    """`record` is None if the text is not a JSON object."""
+
+    number: int
+    text: str
+    record: dict[str, Any] | None
+
+
+def read_json_lines(path: Path, options: FileOptions, needs: Needs) -> Iterator[Part]:
     with open_text(path, options.encoding) as (file, _):
         types = _survey(file)
+    needed = set(filter(needs.column, types))
     with open_text(path, options.encoding) as (file, share_read):
-        lines = enumerate(_lines(file))
-        while chunk := list(islice(lines, max(1, TEXT_CELLS // len(types)))):
-            kept = [(row, line, each) for row, (line, each) in chunk if isinstance(each, dict)]
+        rows = enumerate(_lines(file))
+        for run in in_runs(rows, TEXT_CELLS // len(types), _bytes_held):
+            kept = [(row, line) for row, line in run if line.record is not None]
+            records = [line.record for _, line in run if line.record is not None]
             malformed = [
-                Malformed(row, line, "is not a JSON object", each)
-                for row, (line, each) in chunk
-                if isinstance(each, str)
+                Malformed(row, line.number, "is not a JSON object", line.text)
+                for row, line in run
+                if line.record is None
             ]
             frame = FileFrame(
                 names=[name.strip() for name in types],
                 columns=[
-                    _column([record.get(name) for _, _, record in kept], kind, options.style)
+                    _column([record.get(name) for record in records], kind, options.style)
+                    if name in needed
+                    else pa.nulls(len(records))
                     for name, kind in types.items()
                 ],
-                row_ids=np.array([row for row, _, _ in kept], np.int64),
-                lines=np.array([line for _, line, _ in kept], np.int64),
+                row_ids=np.array([row for row, _ in kept], np.int64),
+                lines=np.array([line.number for _, line in kept], np.int64),
                 style=options.style,
             )
             yield Part(frame, share_read(), tuple(malformed))
 
 
-def _lines(file: IO[str]) -> Iterator[tuple[int, dict[str, Any] | str]]:
-    """Yield each line that is not blank, with its number: as a record, or else as its text."""
+def _bytes_held(row: tuple[int, _Line]) -> int:
+    """Each comma stands for a value, and Python's objects take far more room than their text."""
+    text = row[1].text
+    return len(text) + BYTES_A_VALUE * text.count(",")
+
+
+def _lines(file: IO[str]) -> Iterator[_Line]:
+    """Yield each line that is not blank."""
     for number, line in enumerate(chain.from_iterable(line_blocks(file)), start=1):
         if text := line.decode().removeprefix("\ufeff").strip():
-            try:
-                record = from_json(text)
-            except ValueError:
-                record = None
-            yield number, record if isinstance(record, dict) else text
+            yield _Line(number, text, _record(text))
+
+
+def _record(text: str) -> dict[str, Any] | None:
+    try:
+        record = from_json(text)
+    except ValueError:
+        return None
+    if not isinstance(record, dict):
+        return None
+    if len(text) > LONG_LINE:
+        return {name: _flat(cell) for name, cell in record.items()}
+    return record
+
+
+def _flat(cell: Any) -> Any:
+    return to_json(cell).decode() if isinstance(cell, list | dict) else cell
 
 
 def _survey(file: IO[str]) -> dict[str, pa.DataType]:
     kinds: defaultdict[str, set[type]] = defaultdict(set)
     in_one_record: set[str] = set()
-    for _, record in _lines(file):
-        if isinstance(record, dict):
+    for _, _, record in _lines(file):
+        if record is not None:
             known = len(kinds)
             for name, cell in record.items():
                 is_huge = type(cell) is int and abs(cell) > LARGEST_INTEGER

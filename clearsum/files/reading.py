@@ -18,7 +18,7 @@ from clearsum.files.grids.delimited import read_delimited
 from clearsum.files.json_lines import read_json_lines
 from clearsum.files.opening import FORMATS, format_of, unpacks_to_over
 from clearsum.files.parquet import count_row_groups, read_parquet
-from clearsum.files.parts import FileOptions, Part
+from clearsum.files.parts import FileOptions, Needs, Part
 
 
 def read_file(source: Path, options: FileOptions, features: Sequence[Feature] = ()) -> Frame:
@@ -48,15 +48,17 @@ def read_parts(
     folder: Path | None = None,
     row_group: int | None = None,
     allow_malformed: bool = False,
+    columns: Sequence[str] | None = None,
 ) -> Iterator[Part]:
     """Yield one file's rows in order, in at least one part.
 
     A model's `features` show whether "Total" is a level. `folder` is where partitions start.
+    If `columns` are named, the others hold only nulls.
     """
     partition = partition_cells(path, folder) if folder else {}
     with _reading(path):
         try:
-            for part in _read_by_format(path, options, features, row_group):
+            for part in _read_by_format(path, options, features, Needs(columns), row_group):
                 if part.malformed and not allow_malformed:
                     raise ClearsumError(str(part.malformed[0]))
                 notes = tuple(f"in {path}, {note}" for note in part.notes)
@@ -110,18 +112,22 @@ def row_groups(path: Path) -> list[int | None]:
 
 
 def _read_by_format(
-    path: Path, options: FileOptions, features: Sequence[Feature], row_group: int | None
+    path: Path,
+    options: FileOptions,
+    features: Sequence[Feature],
+    needs: Needs,
+    row_group: int | None,
 ) -> Iterator[Part]:
     match format_of(path):
         case "parquet":
-            return read_parquet(path, options, row_group)
+            return read_parquet(path, options, needs, row_group)
         case "jsonl":
-            return read_json_lines(path, options)
+            return read_json_lines(path, options, needs)
         case "xlsx":
             from clearsum.files.grids.workbook import read_workbook  # openpyxl is slow to import.
 
-            return read_workbook(path, options, features)
-    return read_delimited(path, options, features)
+            return read_workbook(path, options, features, needs)
+    return read_delimited(path, options, features, needs)
 
 
 def _with_partition(frame: FileFrame, partition: dict[str, str | None]) -> FileFrame:

@@ -26,7 +26,11 @@ from clearsum.files.replacing import replacing
 
 ENDINGS = (".csv", ".parquet", ".jsonl")
 FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
-JSON_ROWS_AT_ONCE = 2000
+# Rows go by way of Python's objects, which are several times their size.
+JSON_BYTES_AT_ONCE = 2**21
+# Parquet's writer keeps 600 bytes for each column of each row group until the end. So that a wide
+# file has few of them, a group waits for this many rows or bytes.
+GROUP_ROWS, GROUP_BYTES = 2**15, 2**26
 RELEASED_BYTES = 2**24
 
 
@@ -82,7 +86,8 @@ class RowWriter:
 
     def write(self, rows: pa.Table) -> None:
         if self._ending == ".jsonl":
-            for batch in rows.to_batches(JSON_ROWS_AT_ONCE):
+            row_bytes = rows.nbytes // max(len(rows), 1) + sum(map(len, rows.column_names))
+            for batch in rows.to_batches(JSON_BYTES_AT_ONCE // (row_bytes + 1) + 1):
                 self._file.write(
                     b"".join(map(_json_line, as_records(batch.schema.names, batch.columns)))
                 )
@@ -104,16 +109,39 @@ class RowWriter:
             if nested := [each.name for each in schema if pa.types.is_nested(each.type)]:
                 raise ClearsumError(f"CSV cannot hold the nested column {nested[0]!r}")
             return arrow_csv.CSVWriter(self._file, schema)
+        return _ParquetWriter(self._file, schema)
+
+
+class _ParquetWriter:
+    def __init__(self, file: "_HashedFile", schema: pa.Schema) -> None:
         # Scores hardly compress, and trying costs more than computing them.
         others = [each.name for each in schema if not pa.types.is_floating(each.type)]
-        return parquet.ParquetWriter(
-            self._file,
+        self._writer = parquet.ParquetWriter(
+            file,
             schema,
             write_batch_size=2**15,
             use_dictionary=others,
             write_statistics=others,
             compression=dict.fromkeys(others, "snappy"),
         )
+        self._waiting: list[pa.Table] = []
+        self._rows = self._bytes = 0
+
+    def write_table(self, rows: pa.Table) -> None:
+        self._waiting.append(rows)
+        self._rows += len(rows)
+        self._bytes += rows.get_total_buffer_size()
+        if self._rows >= GROUP_ROWS or self._bytes >= GROUP_BYTES:
+            self._write_group()
+
+    def close(self) -> None:
+        with self._writer:
+            if self._waiting:
+                self._write_group()
+
+    def _write_group(self) -> None:
+        tables, self._waiting, self._rows, self._bytes = self._waiting, [], 0, 0
+        self._writer.write_table(pa.concat_tables(tables))
 
 
 class _HashedFile:

@@ -9,8 +9,10 @@ import pytest
 from distributed import Client, LocalCluster
 
 import clearsum
+from clearsum.batch import cluster as batch_cluster
 from clearsum.batch.job import score_files
 from clearsum.batch.results import ScoreOptions
+from clearsum.errors import ClearsumError
 from support import wait_until
 
 OPTIONS = ScoreOptions(contributions=True, reasons=True, keep=("grade",), rejects=True)
@@ -91,3 +93,37 @@ def test_the_command_reports_a_workers_bad_row(cli, cluster, model_folder, frame
     flags = ["--out", tmp_path / "out.csv", "--scheduler", cluster.scheduler.address]
     status, _, error = cli("score", model_folder / "binary.onnx", tmp_path / "data.csv", *flags)
     assert status == 2 and "row 2" in error and "'debt'" in error
+
+
+def test_a_cluster_with_no_workers_is_reported_and_nothing_is_lost(
+    score, tmp_path, capsys, monkeypatch
+):
+    """These workers are threads of this process, so that one can be lost at a known partition."""
+    places = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    local = LocalCluster(n_workers=0, threads_per_worker=1, processes=False, **places)
+    address, started, score_parts = local.scheduler_address, [], batch_cluster.score_parts
+
+    def lose_the_worker_at_the_fifth(*arguments):
+        started.append(arguments)
+        if len(started) == 5:
+            local.scale(0)
+            assert wait_until(lambda: not local.scheduler.workers)
+        return score_parts(*arguments)
+
+    def fails():
+        with pytest.raises(ClearsumError, match=r"has no workers, after 0\.1 s.*run again"):
+            score("remote", scheduler=address, wait_seconds=0.1)
+        assert "warning: the Dask cluster has no workers" in capsys.readouterr().err
+        assert not (tmp_path / "remote.csv").exists()
+
+    monkeypatch.setattr(batch_cluster, "score_parts", lose_the_worker_at_the_fifth)
+    monkeypatch.setattr(batch_cluster, "LOOK_SECONDS", 0.1)
+    with closing(local):
+        fails()
+        local.scale(1)
+        local.wait_for_workers(1, 120)
+        fails()
+        shares = []
+        local.scale(1)
+        remote = score("remote", scheduler=address, listener=lambda share, _: shares.append(share))
+    assert remote == score("local") and shares[0] > 0.1  # The first four were not scored again.

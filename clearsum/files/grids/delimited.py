@@ -20,13 +20,15 @@ from clearsum.errors import ClearsumError, quote
 from clearsum.files.grids.grid import Block, merge_rows, read_grid, why_misfit
 from clearsum.files.grids.header import Header, detect_header
 from clearsum.files.opening import BLOCK_CHARACTERS, LONGEST_ROW, line_blocks, open_text
-from clearsum.files.parts import TEXT_CELLS, FileOptions, Part
+from clearsum.files.parts import TEXT_CELLS, FileOptions, Needs, Part
 
 QUOTED = r'"(?:[^"]|"")*"'
 LINE_BREAK = r"\r\n?|\n"
 
 
-def read_delimited(path: Path, options: FileOptions, features: Sequence[Feature]) -> Iterator[Part]:
+def read_delimited(
+    path: Path, options: FileOptions, features: Sequence[Feature], needs: Needs
+) -> Iterator[Part]:
     with open_text(path, options.encoding) as (file, _):
         head = file.read(BLOCK_CHARACTERS)
     is_whole_file = len(head) < BLOCK_CHARACTERS
@@ -36,7 +38,7 @@ def read_delimited(path: Path, options: FileOptions, features: Sequence[Feature]
     with open_text(path, options.encoding) as (file, share_read):
         for _ in range(header.lines_before_data):
             file.readline(LONGEST_ROW)
-        yield from read_grid(_blocks(file, header), header, features, share_read)
+        yield from read_grid(_blocks(file, header), header, features, needs, share_read)
 
 
 def _blocks(file: IO[str], header: Header) -> Iterator[Block]:

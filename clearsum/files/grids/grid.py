@@ -11,11 +11,9 @@ import pyarrow.compute as pc
 from clearsum.core.features import Feature
 from clearsum.files.frames import FileFrame
 from clearsum.files.grids.header import Header
-from clearsum.files.grids.totals import ROWS_COMPARED, count_labels, find_totals
-from clearsum.files.parts import TEXT_CELLS, Malformed, Part
+from clearsum.files.grids.totals import ROWS_COMPARED, ROWS_FOR_CERTAINTY, count_labels, find_totals
+from clearsum.files.parts import PART_BYTES, TEXT_CELLS, Malformed, Needs, Part
 
-# Long cells make a part shorter.
-PART_BYTES = 2**25
 MISFITS = pa.schema({"line": pa.int64(), "cause": pa.string(), "text": pa.string()})
 
 
@@ -45,10 +43,12 @@ def read_grid(
     blocks: Iterable[Block],
     header: Header,
     features: Sequence[Feature],
+    needs: Needs,
     share_read: Callable[[], float],
 ) -> Iterator[Part]:
     """Yield at least one part. The last rows are held back, since they may end in totals."""
     width = len(header.names)
+    needed = list(map(needs.column, header.names))
     length = max(TEXT_CELLS // width, 1)
     nothing = {str(place): pa.array([], pa.string()) for place in range(width)}
     rows = merge_rows([pa.table(nothing)], [])
@@ -59,14 +59,16 @@ def read_grid(
         empty_lines += block.empty_lines
         labels += count_labels(block.rows.columns[:width])
         notes = notes or list(block.notes[:1])  # One example is enough.
-        while (ready := min(length, len(rows) - ROWS_COMPARED)) > 0:
+        while (ready := min(length, len(rows) - _rows_held_back(rows))) > 0:
             if ready < length and rows.nbytes < PART_BYTES:
                 break
-            yield _part(rows[:ready], first_row, header, share_read())
+            yield _part(rows[:ready], first_row, header, needed, share_read())
             rows, first_row = rows[ready:], first_row + ready
 
     if labels and (
-        last := find_totals(_part(rows, first_row, header, 1).frame, labels > 1, features)
+        last := find_totals(
+            _part(rows, first_row, header, [True] * width, 1).frame, labels > 1, features
+        )
     ):
         if last.is_totals:
             cause = "looks like a row of totals; delete it, or move it up if it is data"
@@ -75,18 +77,32 @@ def read_grid(
         else:
             notes.append(f"line {last.line} was read as data; if it sums up other rows, delete it")
     while len(rows) > length:
-        yield _part(rows[:length], first_row, header, 1)
+        yield _part(rows[:length], first_row, header, needed, 1)
         rows, first_row = rows[length:], first_row + length
-    yield replace(_part(rows, first_row, header, 1), empty_lines=empty_lines, notes=tuple(notes))
+    rest = _part(rows, first_row, header, needed, 1)
+    yield replace(rest, empty_lines=empty_lines, notes=tuple(notes))
 
 
-def _part(rows: pa.Table, first_row: int, header: Header, share_read: float) -> Part:
+def _rows_held_back(rows: pa.Table) -> int:
+    """Of very long rows, fewer are kept to compare with a row of totals."""
+    last = rows[-ROWS_COMPARED:]
+    if last.nbytes <= PART_BYTES:
+        return ROWS_COMPARED
+    return int(max(len(last) * PART_BYTES // last.nbytes, ROWS_FOR_CERTAINTY + 1))
+
+
+def _part(
+    rows: pa.Table, first_row: int, header: Header, needed: list[bool], share_read: float
+) -> Part:
     fits, row_ids = np.array(pc.is_null(rows["cause"]), bool), first_row + np.arange(len(rows))
     misfits = rows.select(MISFITS.names).filter(~fits).to_pydict().values()
     good = rows if fits.all() else rows.filter(fits)
     frame = FileFrame(
         names=header.names,
-        columns=[column.combine_chunks() for column in good.columns[: len(header.names)]],
+        columns=[
+            column.combine_chunks() if is_needed else pa.nulls(len(good))
+            for column, is_needed in zip(good.columns, needed, strict=False)
+        ],
         row_ids=row_ids[fits],
         lines=good["line"].to_numpy(),
         style=header.style,

@@ -1,17 +1,14 @@
 """Stream one sheet of an xlsx workbook. Its cells are written as a CSV file would hold them."""
 
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
-import openpyxl
 import pyarrow as pa
 
 from clearsum.cells.frame import NumberStyle
@@ -19,24 +16,23 @@ from clearsum.cells.numbers import AMBIGUOUS, plain_pattern
 from clearsum.cells.text import NameMatcher
 from clearsum.core.features import Feature
 from clearsum.errors import ClearsumError, Message, Option, quote
+from clearsum.files.grids.books import LongText, open_books
 from clearsum.files.grids.grid import Block, merge_rows, read_grid, why_misfit
 from clearsum.files.grids.header import ROWS_EXAMINED, Row, read_header
-from clearsum.files.parts import TEXT_CELLS, FileOptions, Part
+from clearsum.files.opening import LONGEST_ROW
+from clearsum.files.parts import TEXT_CELLS, FileOptions, Needs, Part, in_runs
 
 
-def read_workbook(path: Path, options: FileOptions, features: Sequence[Feature]) -> Iterator[Part]:
+def read_workbook(
+    path: Path, options: FileOptions, features: Sequence[Feature], needs: Needs
+) -> Iterator[Part]:
     style = options.style
     try:
-        # A workbook is read either for its formulas or for their saved results.
-        with (
-            path.open("rb") as first,
-            path.open("rb") as second,
-            closing(_open(first, data_only=True)) as results,
-            closing(_open(second, data_only=False)) as formulas,
-        ):
+        with open_books(path) as (results, formulas, share_read):
             name = _choose_sheet(results, options.sheet)
             sheets = results[name], formulas[name]
-            head = list(islice(_rows(*sheets, style, options.header_row or 1), ROWS_EXAMINED))
+            from_top = _rows(*sheets, style, options.header_row or 1)
+            head: list[tuple[int, list[str]]] = next(in_runs(from_top, ROWS_EXAMINED, _length), [])
             widest = max((len(cells) for _, cells in head), default=0)
             padded = [Row(line, line, _pad(cells, widest)) for line, cells in head]
             header = replace(read_header(padded, "\t", options.header_row), style=style)
@@ -45,16 +41,10 @@ def read_workbook(path: Path, options: FileOptions, features: Sequence[Feature])
                 doubtful = _doubtful_columns(islice(below, ROWS_EXAMINED), header.names)
                 header = replace(header, style=replace(style, doubtful=doubtful))
             blocks = _blocks(_rows(*sheets, style, header.lines_before_data + 1), len(header.names))
-            size = path.stat().st_size
-            yield from read_grid(blocks, header, features, lambda: first.tell() / size)
+            yield from read_grid(blocks, header, features, needs, share_read)
     # openpyxl raises the last two for a missing member of the archive, and a missing shared string.
     except (BadZipFile, ParseError, KeyError, IndexError) as error:
         raise ClearsumError("it is damaged, encrypted or not an xlsx workbook") from error
-
-
-def _open(file: BinaryIO, data_only: bool) -> Any:
-    with warnings.catch_warnings(action="ignore"):  # About styles that openpyxl does not keep.
-        return openpyxl.load_workbook(file, read_only=True, data_only=data_only)
 
 
 def _choose_sheet(book: Any, wanted: str | None) -> str:
@@ -89,13 +79,21 @@ def _rows(
                     f"the formula in {source.coordinate} has no saved result; open the workbook "
                     "in a spreadsheet program and save it"
                 )
+        # A text is stored once however many cells hold it, so a small file can have such a row.
+        size = sum(len(cell.value) for cell in cells if isinstance(cell.value, str | LongText))
+        if size > LONGEST_ROW:
+            raise ClearsumError(f"row {line} holds over {LONGEST_ROW:,} bytes of text")
         texts = [_cell_text(cell, style) for cell in cells]
         if line >= first_line and any(texts):
             yield line, texts
 
 
+def _length(row: tuple[int, list[str]]) -> int:
+    return sum(map(len, row[1]))
+
+
 def _blocks(rows: Iterator[tuple[int, list[str]]], width: int) -> Iterator[Block]:
-    while chunk := list(islice(rows, TEXT_CELLS // width + 1)):
+    for chunk in in_runs(rows, TEXT_CELLS // width + 1, _length):
         kept = {line: _pad(cells, width) for line, cells in chunk if not any(cells[width:])}
         misfits = [
             (line, why_misfit(len(each), width), "\t".join(each))
@@ -121,9 +119,10 @@ def _doubtful_columns(rows: Iterable[tuple[object, ...]], names: list[str]) -> f
 
 
 def _cell_text(cell: Any, style: NumberStyle) -> str:
-    text = (style.write(cell.value) or "").strip()
+    value = str(cell.value) if isinstance(cell.value, LongText) else cell.value
+    text = (style.write(value) or "").strip()
     # A spreadsheet holds the code 05081 as a number, with the format 00000.
-    is_padded = type(cell.value) is int and set(cell.number_format) == {"0"}
+    is_padded = type(value) is int and set(cell.number_format) == {"0"}
     return text.zfill(len(cell.number_format)) if is_padded else text
 
 

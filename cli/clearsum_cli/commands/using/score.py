@@ -40,13 +40,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--threads", type=positive_integer, default=2, metavar="N", help="default: 2"
     )
     parser.add_argument("--scheduler", metavar="ADDRESS", help="score on this Dask cluster")
+    parser.add_argument(
+        "--wait-for-workers",
+        type=positive_integer,
+        metavar="SECONDS",
+        help="how long the cluster may have no workers; default: 60",
+    )
     add_file_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from tqdm import tqdm
 
-    from clearsum.batch.job import score_files
+    from clearsum.batch.job import WAIT_SECONDS, score_files
     from clearsum.batch.results import ScoreOptions
     from clearsum.model import load
 
@@ -77,6 +83,7 @@ def run(arguments: argparse.Namespace) -> None:
             rejects=arguments.rejects,
             threads=arguments.threads,
             scheduler=arguments.scheduler,
+            wait_seconds=arguments.wait_for_workers or WAIT_SECONDS,
             listener=show,
         )
     _warn(model, counts, arguments.rejects)
