@@ -102,7 +102,10 @@ def test_an_orderly_shutdown_is_no_crash(model, place, tmp_path, is_for_all):
     assert not job.read_state().ended
 
 
-def test_a_killed_server_counts_as_a_crash_and_takes_its_runner_along(model, place, tmp_path):
+@pytest.mark.parametrize("has_worker_died", [True, False])
+def test_a_killed_server_counts_as_a_crash_and_takes_its_runner_along(
+    model, place, tmp_path, has_worker_died
+):
     doomed = place()
     doomed.record_start()
     doomed.record_start()
@@ -121,10 +124,11 @@ def test_a_killed_server_counts_as_a_crash_and_takes_its_runner_along(model, pla
         parent = psutil.Process(client.process.pid)
         others = [each for each in (parent, *parent.children(recursive=True)) if each != runner]
         for signal_number in (signal.SIGSTOP, signal.SIGKILL):
-            for each in others:
+            for each in others if has_worker_died else [parent]:
                 each.send_signal(signal_number)
         assert wait_until(lambda: all(map(has_ended, others)))
-        runner.resume()
+        with suppress(psutil.NoSuchProcess):
+            runner.resume()
         assert wait_until(lambda: has_ended(runner), 60)
 
     later = place()

@@ -6,6 +6,7 @@ start is recorded on disk beforehand, and struck off again only by an orderly sh
 
 import asyncio
 import logging
+import os
 import signal
 from contextlib import suppress
 from typing import BinaryIO
@@ -28,6 +29,7 @@ logger = logging.getLogger("bentoml.clearsum")
 class Supervisor:
     def __init__(self, queue: JobQueue, device: Device) -> None:
         self._queue, self._disk, self._device = queue, queue.disk, device
+        self._parent_id = os.getppid()
 
     async def work(self) -> None:
         """Run the oldest unfinished job, unless another worker is running one."""
@@ -39,7 +41,8 @@ class Supervisor:
                 if job := await self._disk.run(self._start_next):
                     await self._run(job)
             except asyncio.CancelledError:
-                interrupted = job
+                # A worker also stops in good order when the server's main process is killed.
+                interrupted = job if os.getppid() == self._parent_id else None
                 raise
             finally:
                 await self._disk.tidy(_end_turn, turn, interrupted)
@@ -65,8 +68,8 @@ class Supervisor:
     async def _run(self, job: Job) -> None:
         status, said = await run_module(f"{__package__}.runner", str(job.folder), self._device)
         if status in (-signal.SIGTERM, -signal.SIGINT):
-            # Ctrl-C and systemd signal every process, and this one drains its requests before it
-            # stops. If it is still here afterwards, the signal was for the runner alone.
+            # Ctrl-C and systemd signal every process, and this one may be the last to hear. If the
+            # wait is not cancelled, the signal was for the runner alone, and counts as a crash.
             await asyncio.sleep(EXIT_SECONDS)
         if outcome := said.decode().strip() or await self._disk.run(_outcome, job):
             instruments.JOBS.labels(outcome).inc()
@@ -80,9 +83,9 @@ def _end_turn(turn: BinaryIO, interrupted: Job | None) -> None:
             interrupted.forget_start()
 
 
-def _outcome(job: Job) -> str | None:
-    """Return None if the job is still unfinished."""
+def _outcome(job: Job) -> str:
+    """Return "" if the job is still unfinished."""
     state = job.read_state()
     if state.ended:
         return state.status
-    return None if job.order_file.exists() else "cancelled"
+    return "" if job.order_file.exists() else "cancelled"
