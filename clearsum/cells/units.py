@@ -28,6 +28,8 @@ _SAME_CURRENCY = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥"
 _DIGITS = "(?P<digits>(?:\\B[.,])?[0-9](?:[0-9.,'\u2019 \u00a0\u202f]*[0-9])?)"
 # What may be left of a cell without its unit, with # for the digits. Accountants write 0 as a dash.
 _SIGNS = {"#": 1, "+#": 1, "#,-": 1, "-#": -1, "#-": -1, "(#)": -1, "-": 0}
+# More than any unit with any of those. Searching a long text for a unit is slow.
+LONGEST_FORM = 20
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def without_unit(text: str) -> str:
 def _read_form(form: str) -> tuple[str, int]:
     """Return the unit and the sign, or no unit if this is not the form of an amount."""
     form = "".join(form.split()).replace("−", "-").replace("\uffe5", "¥").replace("\uff05", "%")
-    if not (unit := _UNIT.search(form)):
+    if len(form) > LONGEST_FORM or not (unit := _UNIT.search(form)):
         return "", 0
     sign = _SIGNS.get(form.replace(unit[0], "", 1))
     if sign is None or (sign == 0 and unit[0] == PERCENT):
