@@ -56,7 +56,7 @@ class Explanation:
     intercept : float*
         The score of an average row.
     offset : array [rows], or None
-        The offset or the logarithm of the exposure, if the model has one.
+        The logarithm of any exposure plus any offset, if the model has either.
     contributions : array [rows, components]*
         What each component adds to the score. `components` names them.
     attributions : array [rows, features]*

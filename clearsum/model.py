@@ -15,6 +15,7 @@ from clearsum.component_table import component_table
 from clearsum.explanation import Explainer, Explanation
 from clearsum.format.model_file import ModelFile, parse, read_model_file
 from clearsum.scoring.encoding import Encoder
+from clearsum.scoring.offset import total_offset
 from clearsum.scoring.session import INPUT, OFFSET, Device, Session, output_name
 
 
@@ -77,7 +78,7 @@ class Model:
         self.labels = file.metadata.labels
         self.link = file.metadata.link
         self.file, self.metadata = file, file.metadata
-        self.encoder = Encoder(self.metadata.features, self.metadata.unseen, self.metadata.offset)
+        self.encoder = Encoder(self.metadata.features, self.metadata.unseen, self.metadata.offsets)
         self.session = Session(file.content, device)
         self._explainer = Explainer(file, self.encoder)
 
@@ -166,6 +167,7 @@ class Model:
         bulky = {"shares", "standard_errors", "baseline"}
         metadata = self.metadata.model_dump(mode="json", exclude=bulky)
         intercept = self.file.formula.intercept.tolist()
+        offsets = [{"name": each.name, "kind": each.kind} for each in self.metadata.offsets]
         return {
             "name": self.name,
             "id": self.id,
@@ -173,10 +175,12 @@ class Model:
             "intercept": intercept if len(intercept) > 1 else intercept[0],
             "reasons_for": self.metadata.reasons_for,
             **metadata,
+            "offsets": offsets,
+            "offset": offsets[0] if offsets else None,  # Users' programs read this key.
         }
 
     def encode(self, data: Any) -> Floats:
-        """Return [rows, inputs]: one number for each feature, then any exposure or offset."""
+        """Return [rows, inputs]: a number for each feature, then any exposure, then any offset."""
         if isinstance(data, list) and all(isinstance(record, Mapping) for record in data):
             return self.encoder.encode_records(data)
         return self.encoder.encode_frame(as_frame(data))
@@ -197,7 +201,7 @@ class Model:
         if contributions:
             outputs["contributions"] = terms
         feed = {INPUT: inputs[:, : len(self.features)]}
-        if metadata.offset:
-            feed[OFFSET] = metadata.offset.on_score_scale(inputs[:, -1])[:, None]
+        if (offset := total_offset(metadata.offsets, inputs)) is not None:
+            feed[OFFSET] = offset[:, None]
         self.session.run(feed, outputs)
         return Explanation(self._explainer, inputs, feed.get(OFFSET), score, mean, terms)

@@ -191,7 +191,7 @@ def metadata_for(model, hierarchy="strong"):
     return Metadata(
         task=task,
         task_parameter=None,
-        offset=None,
+        offsets=(),
         baseline=make_baseline(model.features, values, model.scores(values)),
         link=LINKS[task],
         hierarchy=hierarchy,

@@ -33,8 +33,10 @@ def draw_waterfall(
     steps = ranked if len(ranked) <= MOST_STEPS + 1 else ranked[:MOST_STEPS]
     if rest := ranked[len(steps) :]:
         steps.append((f"{len(rest)} other components", sum(size for _, size in rest)))
-    if metadata.offset and offset is not None:
-        steps.insert(0, (shorten(f"{metadata.offset.kind}: {metadata.offset.name}", 36), offset))
+    if offset is not None:
+        width = 36 if len(metadata.offsets) == 1 else 22
+        known = [shorten(f"{each.kind}: {each.name}", width) for each in metadata.offsets]
+        steps.insert(0, (", ".join(known), offset))
 
     labels = ["intercept", *(name for name, _ in steps), "score"]
     sizes = np.array([size for _, size in steps])

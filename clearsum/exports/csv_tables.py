@@ -68,8 +68,7 @@ def _tables(file: ModelFile) -> Iterator[tuple[str, pa.Table]]:
     facts = {"id": file.id, "task": metadata.task, "link": metadata.link, "target": metadata.target}
     if metadata.task == "binary":
         facts |= {"positive": str(metadata.labels[1]), "cutoff": str(metadata.policy.cutoff)}
-    if metadata.offset:
-        facts[metadata.offset.kind] = metadata.offset.name
+    facts |= {each.kind: each.name for each in metadata.offsets}
     row = {key: [value] for key, value in facts.items()}
     yield "model.csv", pa.table(row | _numbers(file, "intercept", formula.intercept))
     levels = [

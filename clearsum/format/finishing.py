@@ -67,7 +67,7 @@ class Declaration:
     hierarchy: Hierarchy
     target: str
     labels: tuple[Label, ...]
-    offset: Offset | None
+    offsets: tuple[Offset, ...]
     unseen: UnseenPolicy
     policy: Policy
     standard_errors: Mapping[Component, Floats]

@@ -3,7 +3,15 @@
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, model_validator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    field_validator,
+    model_validator,
+)
 
 from clearsum.arrays import Floats
 from clearsum.core.baseline import Baseline
@@ -12,7 +20,7 @@ from clearsum.core.formula import Component, Hierarchy
 from clearsum.core.policy import Policy
 from clearsum.core.tasks import LINKS, Label, Link, Task
 from clearsum.scoring.encoding import UnseenPolicy
-from clearsum.scoring.offset import Offset
+from clearsum.scoring.offset import POINTS_WITH_OFFSET, Offset, check_offsets
 
 # A 95% interval reaches this many standard errors to each side.
 INTERVAL_REACH = 1.96
@@ -97,7 +105,9 @@ class Metadata(_Section):
     hierarchy: Hierarchy
     target: str
     labels: tuple[Label, ...] = Field(description="For a binary model, the positive one is last")
-    offset: Offset | None
+    offsets: tuple[Offset, ...] = Field(
+        validation_alias=AliasChoices("offsets", "offset"), description="Any exposure comes first"
+    )
     unseen: UnseenPolicy
     features: tuple[Annotated[Feature, Field(discriminator="kind")], ...] = Field(min_length=1)
     shares: dict[str, tuple[float, ...]] = Field(description="Training weight on each fine slot")
@@ -115,6 +125,12 @@ class Metadata(_Section):
     baseline: Baseline
     policy: Policy = Policy()
     training: TrainingSummary
+
+    @field_validator("offsets", mode="before")
+    @classmethod
+    def _read_single_offset(cls, stored: object) -> object:
+        """Earlier files have the key `offset`, which holds one or null."""
+        return () if stored is None else [stored] if isinstance(stored, dict) else stored
 
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
@@ -143,10 +159,11 @@ class Metadata(_Section):
             len(bins.counts) != bins.size for bins in self.baseline.series
         ):
             raise ValueError("the baseline does not match the features")
-        if self.offset and (self.link != "log" or self.offset.name in names):
-            raise ValueError("an offset needs a log link and a column of its own")
+        check_offsets(self.offsets, self.link, names)
         if self.policy.points is not None and self.task != "binary":
             raise ValueError("only a binary model has points")
+        if self.policy.points is not None and self.offsets:
+            raise ValueError(POINTS_WITH_OFFSET)
         return self
 
     @property

@@ -48,7 +48,7 @@ class ModelFile:
 
 def build_graph(formula: Formula, metadata: Metadata, format_version: int) -> onnx.GraphProto:
     """Return the one graph that a file of this version may hold."""
-    return GRAPH_BUILDERS[format_version](formula, metadata.link, metadata.offset is not None)
+    return GRAPH_BUILDERS[format_version](formula, metadata.link, bool(metadata.offsets))
 
 
 def serialize(formula: Formula, metadata: Metadata) -> bytes:

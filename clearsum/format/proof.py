@@ -62,7 +62,7 @@ def _additivity_fault(file: ModelFile) -> str:
     rows = probe_rows(formula.features)
     expected = formula.contributions(rows)
     contributions, score = np.empty_like(expected), np.empty_like(expected[:, 0])
-    has_offset = file.metadata.offset is not None
+    has_offset = bool(file.metadata.offsets)
     offsets = np.linspace(-1, 1, len(rows))[:, None] * has_offset
     inputs = {INPUT: rows, OFFSET: offsets} if has_offset else {INPUT: rows}
     Session(file.content).run(inputs, {"contributions": contributions, "score": score})

@@ -70,7 +70,7 @@ def evaluate(model: Model, frame: Frame) -> Evaluation:
     if weight and not columns.candidates(weight):
         notes.append(f"the data has no column {quote(weight)}, so all rows weigh the same")
         weight = None
-    rows = usable_rows(frame, metadata.target, weight, metadata.offset, notes, metadata.labels)
+    rows = usable_rows(frame, metadata.target, weight, metadata.offsets, notes, metadata.labels)
     return Evaluation(len(frame), drifts, _judge(model, rows) if len(rows.frame) else None, notes)
 
 
@@ -125,10 +125,10 @@ def _outcomes(
     if metadata.task == "quantile":
         promised = np.full(len(target), metadata.task_parameter)
         return "share at or below", _Outcomes((target <= mean).astype(float), promised, weights)
-    if metadata.offset and metadata.offset.kind == "exposure":
-        exposure = np.exp(rows.offsets)
+    if metadata.offsets and metadata.offsets[0].kind == "exposure":
+        exposure = np.exp(rows.log_exposures)
         rates = _Outcomes(target / exposure, mean / exposure, weights * exposure)
-        return f"{metadata.target} / {metadata.offset.name}", rates
+        return f"{metadata.target} / {metadata.offsets[0].name}", rates
     return f"mean {metadata.target}", _Outcomes(target, mean, weights)
 
 

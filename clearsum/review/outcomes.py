@@ -14,6 +14,7 @@ from clearsum.cells.numbers import read_numbers
 from clearsum.cells.text import USUALLY_MISSING, NameMatcher
 from clearsum.core.tasks import LINKS, Label, Task
 from clearsum.errors import InputError, quote
+from clearsum.scoring.encoding import read_offset
 from clearsum.scoring.offset import Offset
 
 LARGEST_TARGET = 1e100
@@ -21,18 +22,22 @@ LARGEST_TARGET = 1e100
 
 @dataclass(frozen=True)
 class Rows:
-    """`offsets` are on the score's scale, and 0 for a model that has none."""
+    """`offsets` is all that is added to each score, and `log_exposures` is the exposure's part.
+
+    Each is 0 for a model that has none.
+    """
 
     frame: Frame
     weights: Floats
     offsets: Floats
+    log_exposures: Floats
 
 
 def usable_rows(
     frame: Frame,
     target: str,
     weight: str | None,
-    offset: Offset | None,
+    offsets: Sequence[Offset],
     notes: list[str],
     classes: Sequence[Label] = (),
 ) -> Rows:
@@ -47,14 +52,18 @@ def usable_rows(
     frame = _drop(frame, gone, f"have no target{hint}", notes)
     weights = np.ones(len(frame)) if weight is None else _read_weights(frame, weight)
     frame, weights = _drop(frame, weights == 0, "have a weight of 0", notes), weights[weights > 0]
-    if offset is None:
-        return Rows(frame, weights, np.zeros(len(frame)))
-    (name,) = frame.find([offset.name])
-    numbers = read_numbers(frame, name)
-    invalid = frame.problems(~offset.is_valid(numbers.values), name, offset.why_invalid)
-    if problems := numbers.problems or invalid:
+    return with_offsets(frame, weights, offsets)
+
+
+def with_offsets(frame: Frame, weights: Floats, offsets: Sequence[Offset]) -> Rows:
+    names = frame.find([each.name for each in offsets])
+    read = [read_offset(frame, name, each) for name, each in zip(names, offsets, strict=True)]
+    if problems := [problem for _, own in read for problem in own]:
         raise InputError(problems)
-    return Rows(frame, weights, offset.on_score_scale(numbers.values))
+    parts = {kind: np.zeros(len(frame)) for kind in ("exposure", "offset")}
+    for offset, (cells, _) in zip(offsets, read, strict=True):
+        parts[offset.kind] = offset.on_score_scale(cells)
+    return Rows(frame, weights, parts["exposure"] + parts["offset"], parts["exposure"])
 
 
 def read_outcomes(frame: Frame, target: str, task: Task, labels: Sequence[Label]) -> Floats:

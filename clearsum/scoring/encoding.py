@@ -29,7 +29,7 @@ PLAIN_NUMBERS, LARGEST = (float, int), sys.float_info.max
 
 
 class Encoder:
-    """Produces one float for each of `names`: the features, and then any exposure or offset.
+    """Produces one float for each of `names`: the features, and then the `offsets`.
 
     Frames go by whole columns, and JSON records by cell.
     """
@@ -38,16 +38,16 @@ class Encoder:
         self,
         features: Sequence[Feature],
         unseen: UnseenPolicy = "average",
-        offset: Offset | None = None,
+        offsets: Sequence[Offset] = (),
     ) -> None:
-        self.features, self.offset = features, offset
+        self.features, self.offsets = features, offsets
         self.refuses_unseen = unseen == "refuse"
         self._levels = {
             feature.name: LevelMatcher(feature.codes)
             for feature in features
             if isinstance(feature, CategoricalFeature)
         }
-        self.names = [each.name for each in (*features, offset) if each]
+        self.names = [each.name for each in features] + [each.name for each in offsets]
         self._name_set = set(self.names)
         self._exact_levels = [
             None if isinstance(each, NumericFeature) else self._plain_codes(each)
@@ -76,13 +76,9 @@ class Encoder:
             except InputError as error:
                 own = list(error.problems)
             problems += own
-        if self.offset:
-            numbers = read_numbers(frame, names[-1])
-            values[:, -1] = numbers.values
-            invalid = ~numbers.bad & ~self.offset.is_valid(numbers.values)
-            problems += numbers.problems + frame.problems(
-                invalid, names[-1], self.offset.why_invalid
-            )
+        for place, offset in enumerate(self.offsets, start=len(self.features)):
+            values[:, place], own = read_offset(frame, names[place], offset)
+            problems += own
         if problems:
             raise InputError(sorted(problems, key=lambda problem: problem.row or 0))
         return values
@@ -119,11 +115,11 @@ class Encoder:
                         values.append(self._encode_cell(feature, cell))
                     except ValueError as error:
                         problems.append(Problem(row, feature.name, str(error)))
-            if self.offset:
+            for place, offset in enumerate(self.offsets, start=len(self.features)):
                 try:
-                    values.append(_offset_cell(self.offset, cells[-1]))
+                    values.append(_offset_cell(offset, cells[place]))
                 except ValueError as error:
-                    problems.append(Problem(row, self.offset.name, str(error)))
+                    problems.append(Problem(row, offset.name, str(error)))
         if problems:
             raise InputError(problems)
         return np.array(values, np.float64).reshape(len(rows), len(self.names))
@@ -206,6 +202,12 @@ def percentage_problems(
         "plain number on that scale"
     )
     return frame.problems(sizes > 0, name, lambda cell: f"{quote(cell)} {cause}")
+
+
+def read_offset(frame: Frame, name: str, offset: Offset) -> tuple[Floats, list[Problem]]:
+    numbers = read_numbers(frame, name)
+    invalid = ~numbers.bad & ~offset.is_valid(numbers.values)
+    return numbers.values, numbers.problems + frame.problems(invalid, name, offset.why_invalid)
 
 
 def _offset_cell(offset: Offset, cell: object) -> float:

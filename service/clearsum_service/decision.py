@@ -48,7 +48,7 @@ class Result(BaseModel):
     score: Number = Field(
         description="Intercept, offset and contributions, before the inverse link"
     )
-    offset: float | None = Field(None, description="For a model with an exposure or offset")
+    offset: float | None = Field(None, description="Any offset plus the log of any exposure")
     points: int | None = Field(None, description="For a model with a scorecard")
     intercept: Number | None = None
     contributions: dict[str, Number] | None = None
@@ -172,4 +172,5 @@ def interpret(metadata: Metadata, inputs: Floats) -> dict[str, Any]:
     """Return what the model took each of a decision's inputs to be, from their encoded values."""
     features, values = metadata.features, inputs.tolist()
     read = {each.name: decode_value(each, values[place]) for place, each in enumerate(features)}
-    return read | ({metadata.offset.name: values[len(features)]} if metadata.offset else {})
+    offsets = zip(metadata.offsets, values[len(features) :], strict=True)
+    return read | {offset.name: value for offset, value in offsets}

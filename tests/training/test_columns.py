@@ -279,4 +279,4 @@ def test_a_label_that_is_plainly_a_class_is_kept():
     data = table(y=cycle("NA", "EU"))
     labels = prepared(data, positive="NA").target.labels
     assert labels == ("EU", "NA")
-    assert len(usable_rows(as_frame(data), "y", None, None, [], labels).frame) == ROWS
+    assert len(usable_rows(as_frame(data), "y", None, (), [], labels).frame) == ROWS

@@ -37,7 +37,7 @@ def declare(
         hierarchy=options.hierarchy,
         target=options.target,
         labels=target.labels,
-        offset=options.offset_column,
+        offsets=options.offsets(target.task),
         unseen=options.unseen,
         policy=dataset.policy,
         standard_errors=result.standard_errors,

@@ -11,7 +11,7 @@ from clearsum.cells.frame import DecimalMark
 from clearsum.cells.text import cell_text
 from clearsum.core.formula import Hierarchy
 from clearsum.core.policy import Policy, Scorecard, Wording
-from clearsum.core.tasks import Task
+from clearsum.core.tasks import LINKS, Task
 from clearsum.errors import ClearsumError, quote, suggest
 from clearsum.files.parts import FileOptions
 from clearsum.scoring.encoding import UnseenPolicy
@@ -112,10 +112,14 @@ class Options(BaseModel):
         return FileOptions(self.encoding, self.decimal, self.sheet, self.header_row)
 
     @property
-    def offset_column(self) -> Offset | None:
-        if self.exposure is not None:
-            return Offset(self.exposure, "exposure")
-        return None if self.offset is None else Offset(self.offset, "offset")
+    def has_offsets(self) -> bool:
+        return self.exposure is not None or self.offset is not None
+
+    def offsets(self, task: Task) -> tuple[Offset, ...]:
+        """`task` is the one that training settled on, which the options need not give."""
+        exposure = [] if self.exposure is None else [Offset(self.exposure, "exposure")]
+        offset = [] if self.offset is None else [Offset(self.offset, "offset", LINKS[task])]
+        return (*exposure, *offset)
 
     @property
     def task_parameter(self) -> float | None:

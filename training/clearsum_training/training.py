@@ -55,7 +55,7 @@ def _loss_for(dataset: Dataset, function: LossFunction | None) -> Loss:
     task, parameter = dataset.target.task, dataset.options.task_parameter
     classes = len(dataset.target.labels) if task == "multiclass" else 1
     if function is not None:
-        if dataset.options.offset_column or task == "quantile":
+        if dataset.options.has_offsets or task == "quantile":
             raise ClearsumError("a loss of your own takes no exposure, offset or quantile")
         return FunctionLoss(function, LINKS[task], classes, dataset.recipe.own_loss)
     if parameter is not None:

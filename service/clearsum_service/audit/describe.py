@@ -9,6 +9,7 @@ import numpy as np
 from clearsum.arrays import Floats
 from clearsum.format.model_file import ModelFile
 from clearsum.scoring.encoding import FLAG_KINDS
+from clearsum.scoring.offset import total_offset
 
 from ..decision import Column, as_results, interpret
 from .chain import LogRow
@@ -63,7 +64,7 @@ def logged_columns(
     """Return some decisions' inputs as interpreted, and the fields of `Result` that are logged."""
     metadata, count = file.metadata, len(details)
     numbers = np.frombuffer(b"".join(raw), FLOAT).reshape(count, -1)
-    input_count = len(metadata.features) + bool(metadata.offset)
+    input_count = len(metadata.features) + len(metadata.offsets)
     inputs = numbers[:, :input_count].copy()
     classes = [metadata.outputs] if metadata.outputs > 1 else []
     score_then_contributions = numbers[:, input_count:].reshape(count, -1, *classes)
@@ -80,7 +81,7 @@ def logged_columns(
         "prediction": column([each.prediction for each in details]),
         "probability": column([each.probability for each in details]),
         "points": column([each.points for each in details]),
-        "offset": metadata.offset.on_score_scale(inputs[:, -1]) if metadata.offset else None,
+        "offset": total_offset(metadata.offsets, inputs),
         "score": score_then_contributions[:, 0],
         "intercept": np.full((count, *classes), file.formula.intercept.reshape(classes)),
         "contributions": score_then_contributions[:, 1:],

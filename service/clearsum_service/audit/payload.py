@@ -35,7 +35,7 @@ class Software(NamedTuple):
 
 
 class Details(NamedTuple):
-    """The JSON, as a list. `received` and `flags` go by feature; an offset is received last.
+    """The JSON, as a list. `received` and `flags` go by feature; the offsets are received last.
 
     `field_names` maps a feature to the field that the caller sent, where the two differ.
     """

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -15,9 +15,8 @@ from clearsum.cells.text import USUALLY_MISSING
 from clearsum.core.features import Feature
 from clearsum.core.formula import JOINER
 from clearsum.core.policy import Policy
-from clearsum.core.tasks import Label
 from clearsum.errors import ClearsumError, InputError, quote
-from clearsum.review.outcomes import Rows, read_outcomes, usable_rows
+from clearsum.review.outcomes import Rows, read_outcomes, usable_rows, with_offsets
 from clearsum.scoring.encoding import Encoder
 from clearsum_training.options import Options
 from clearsum_training.prepare.constraints import check_constraints, join_features
@@ -37,12 +36,16 @@ MOST_FEATURES = 2000
 
 @dataclass(frozen=True)
 class Examples:
-    """`values` is [rows, features]. `target` holds amounts, or places among the labels."""
+    """`values` is [rows, features]. `target` holds amounts, or places among the labels.
+
+    `offsets` is all that is added to each score, and `log_exposures` is the exposure's part.
+    """
 
     values: Floats
     target: Floats
     weights: Floats
     offsets: Floats
+    log_exposures: Floats
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ def prepare(
         left_out=left_out,
         structure=make_structure(options, features, joints, notes),
         target=target,
-        training=Examples(values, target.values, rows.weights, rows.offsets),
+        training=Examples(values, target.values, rows.weights, rows.offsets, rows.log_exposures),
         validation=Validation("file") if other_examples else read_validation(rows.frame, options),
         validation_examples=other_examples,
         policy=make_policy(options, target, features, joints, notes),
@@ -116,7 +119,7 @@ def _read_outcomes(
     classes = [each for each in (options.positive, options.adverse) if each is not None]
     if allow_tiny and options.task in ("binary", "multiclass"):
         classes += USUALLY_MISSING
-    rows = _usable_rows(frame, options, classes, notes)
+    rows = usable_rows(frame, options.target, options.weight, (), notes, classes)
     try:
         _check_size(rows.weights, allow_tiny, notes)
         target = read_target(rows.frame, options.target, options.task, options.positive, allow_tiny)
@@ -124,13 +127,8 @@ def _read_outcomes(
         raise
     except ClearsumError as error:  # The rows that were dropped may be the cause.
         raise ClearsumError("\n".join([str(error), *notes])) from None
-    return rows, target
-
-
-def _usable_rows(
-    frame: Frame, options: Options, classes: Sequence[Label], notes: list[str]
-) -> Rows:
-    return usable_rows(frame, options.target, options.weight, options.offset_column, notes, classes)
+    # What an offset may hold depends on the task, so it is read after the target.
+    return with_offsets(rows.frame, rows.weights, options.offsets(target.task)), target
 
 
 def _with_other_bad_columns(
@@ -139,11 +137,14 @@ def _with_other_bad_columns(
     """Read each column on its own, so that one run names all that are bad."""
     target, roles, errors = options.target, roles_of(options), [first]
     with suppress(ClearsumError):
-        frame = usable_rows(frame, target, None, None, []).frame
+        frame = usable_rows(frame, target, None, (), []).frame
     readers: list[Callable[[], object]] = [
         partial(read_target, frame, target, options.task, options.positive, as_given=True),
-        partial(usable_rows, frame, target, options.weight, None, []),
-        partial(usable_rows, frame, target, None, options.offset_column, []),
+        partial(usable_rows, frame, target, options.weight, (), []),
+        *(
+            partial(usable_rows, frame, target, None, [offset], [])
+            for offset in options.offsets(options.task or "regression")  # It has the widest bounds.
+        ),
         *(
             partial(build_feature, frame, name, options, recipe, [])
             for name in frame.names
@@ -193,7 +194,8 @@ def _read_examples(
         raise ClearsumError("choose one of validation, group and time")
     own_notes: list[str] = []
     try:
-        rows = _usable_rows(frame, options, target.labels, own_notes)
+        offsets = options.offsets(target.task)
+        rows = usable_rows(frame, options.target, options.weight, offsets, own_notes, target.labels)
         if not len(rows.frame):
             raise ClearsumError("it has no usable rows")
         outcomes = read_outcomes(rows.frame, options.target, target.task, target.labels)
@@ -201,7 +203,7 @@ def _read_examples(
     except ClearsumError as error:
         raise ClearsumError(f"in the validation data: {error}") from error
     notes += [f"in the validation data: {note}" for note in own_notes]
-    return Examples(values, outcomes, rows.weights, rows.offsets)
+    return Examples(values, outcomes, rows.weights, rows.offsets, rows.log_exposures)
 
 
 def _check_size(weights: Floats, allow_tiny: bool, notes: list[str]) -> None:

@@ -70,7 +70,7 @@ def with_problems(fields: Sequence[FormField], error: InputError) -> list[FormFi
 def example_fields(model: Model) -> list[FormField]:
     example, metadata = example_record(model), model.metadata
     fields = [_field(each, example[each.name]) for each in metadata.features]
-    if offset := metadata.offset:
+    for offset in metadata.offsets:
         fields.append(FormField(offset.name, str(example[offset.name]), offset.kind))
     return fields
 

@@ -6,16 +6,13 @@ import numpy as np
 
 from clearsum.core.features import CategoricalFeature, Feature
 from clearsum.model import Model
-from clearsum.scoring.offset import LARGEST_EXPOSURE, LARGEST_OFFSET
 
 
 def example_record(model: Model) -> dict[str, Any]:
     """Return each feature's median or commonest level."""
     metadata = model.metadata
     record = {each.name: _typical(each, metadata.shares[each.name]) for each in metadata.features}
-    if metadata.offset:
-        record[metadata.offset.name] = int(metadata.offset.kind == "exposure")
-    return record
+    return record | {each.name: int(each.kind == "exposure") for each in metadata.offsets}
 
 
 def _typical(feature: Feature, shares: tuple[float, ...]) -> Any:
@@ -30,10 +27,10 @@ def record_schema(model: Model) -> dict[str, Any]:
     metadata = model.metadata
     takes_unseen = metadata.unseen != "refuse"
     fields = {each.name: _feature_schema(each, takes_unseen) for each in metadata.features}
-    if offset := metadata.offset:
+    for offset in metadata.offsets:
         bounds: dict[str, dict[str, float]] = {
-            "exposure": {"exclusiveMinimum": 0, "maximum": LARGEST_EXPOSURE},
-            "offset": {"minimum": -LARGEST_OFFSET, "maximum": LARGEST_OFFSET},
+            "exposure": {"exclusiveMinimum": 0, "maximum": offset.largest},
+            "offset": {"minimum": -offset.largest, "maximum": offset.largest},
         }
         fields[offset.name] = {"type": "number", "description": offset.kind, **bounds[offset.kind]}
     return {

@@ -93,7 +93,7 @@ def _model_route(
 
 def _outputs_of(model: Model) -> list[str]:
     """Return the fields of a decision's `Result` that this model offers as tensors."""
-    absent = {"probability": not model.labels, "offset": not model.metadata.offset}
+    absent = {"probability": not model.labels, "offset": not model.metadata.offsets}
     return [field for field in OUTPUTS if not absent.get(field)]
 
 
