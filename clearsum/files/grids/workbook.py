@@ -18,9 +18,11 @@ from clearsum.core.features import Feature
 from clearsum.errors import ClearsumError, Message, Option, quote
 from clearsum.files.grids.books import LongText, open_books
 from clearsum.files.grids.grid import Block, merge_rows, read_grid, why_misfit
-from clearsum.files.grids.header import ROWS_EXAMINED, Row, read_header
+from clearsum.files.grids.header import ROWS_EXAMINED, Header, Row, read_header
 from clearsum.files.opening import LONGEST_ROW
 from clearsum.files.parts import TEXT_CELLS, FileOptions, Needs, Part, in_runs
+
+WIDEST_CHARACTER_BYTES = 4
 
 
 def read_workbook(
@@ -32,10 +34,7 @@ def read_workbook(
             name = _choose_sheet(results, options.sheet)
             sheets = results[name], formulas[name]
             from_top = _rows(*sheets, style, options.header_row or 1)
-            head: list[tuple[int, list[str]]] = next(in_runs(from_top, ROWS_EXAMINED, _length), [])
-            widest = max((len(cells) for _, cells in head), default=0)
-            padded = [Row(line, line, _pad(cells, widest)) for line, cells in head]
-            header = replace(read_header(padded, "\t", options.header_row), style=style)
+            header = replace(_read_header(from_top, options.header_row), style=style)
             if not style.declared:
                 below = sheets[0].iter_rows(header.lines_before_data + 1, values_only=True)
                 doubtful = _doubtful_columns(islice(below, ROWS_EXAMINED), header.names)
@@ -45,6 +44,13 @@ def read_workbook(
     # openpyxl raises the last two for a missing member of the archive, and a missing shared string.
     except (BadZipFile, ParseError, KeyError, IndexError) as error:
         raise ClearsumError("it is damaged, encrypted or not an xlsx workbook") from error
+
+
+def _read_header(rows: Iterator[tuple[int, list[str]]], header_line: int | None) -> Header:
+    head: list[tuple[int, list[str]]] = next(in_runs(rows, ROWS_EXAMINED, _bytes_held), [])
+    widest = max((len(cells) for _, cells in head), default=0)
+    padded = [Row(line, line, _pad(cells, widest)) for line, cells in head]
+    return read_header(padded, "\t", header_line)
 
 
 def _choose_sheet(book: Any, wanted: str | None) -> str:
@@ -88,12 +94,12 @@ def _rows(
             yield line, texts
 
 
-def _length(row: tuple[int, list[str]]) -> int:
-    return sum(map(len, row[1]))
+def _bytes_held(row: tuple[int, list[str]]) -> int:
+    return WIDEST_CHARACTER_BYTES * sum(map(len, row[1]))
 
 
 def _blocks(rows: Iterator[tuple[int, list[str]]], width: int) -> Iterator[Block]:
-    for chunk in in_runs(rows, TEXT_CELLS // width + 1, _length):
+    for chunk in in_runs(rows, TEXT_CELLS // width + 1, _bytes_held):
         kept = {line: _pad(cells, width) for line, cells in chunk if not any(cells[width:])}
         misfits = [
             (line, why_misfit(len(each), width), "\t".join(each))
