@@ -3,7 +3,7 @@
 python benchmarks/soak.py [--faults 200] [--seed 0] [--sqlite] [--sabotage]
 
 It exits with 1 if any check fails. The seed fixes the faults, though not where they land in the
-traffic. `--sabotage` spoils the run on purpose, to show that the checks can fail.
+traffic. `--sabotage` spoils the run on purpose, to show that the first five checks can fail.
 """
 
 import argparse
@@ -29,19 +29,19 @@ from soak_traffic import RECORDS, Answer, Traffic
 FAULTS = 200
 # How often each fault is drawn. A restart would hide a leak, so the last third of a run has none,
 # and spares one worker, whose memory is watched.
-WEIGHTS = {"kill_worker": 24, "pause_log": 28, "swap_model": 30, "damage_model": 6}
-RESTARTS = {"kill_server": 6, "kill_parent": 6, "stop_server": 6}
+WEIGHTS = {"kill_worker": 18, "pause_log": 34, "swap_model": 30, "damage_model": 6}
+RESTARTS = {"kill_server": 4, "kill_parent": 4, "stop_server": 4}
 # One pause in so many outlasts the deadline of a commit.
-LONG_PAUSE_ODDS, LONG_PAUSE_SECONDS = 20, 22
+LONG_PAUSE_ODDS, LONG_PAUSE_SECONDS = 30, 22
 STOP_SECONDS, RECOVERY_SECONDS = 30, 120
-MOST_GROWTH_MB, MOST_WORKER_MB = 20, 1024
+MOST_GROWTH_MB, MOST_WORKER_MB = 10, 1024
 CHECKS = {
     "lost": "Every answered decision is in the log, as it was told",
     "doubled": "No record is logged twice, and a repeat gets the first reply",
     "verify": "`audit verify` passes",
     "replay": "`audit replay` passes",
     "memory": f"A worker and its parent grow by under {MOST_GROWTH_MB} MB; no worker reaches 1 GB",
-    "replies": "No error but 429, or 503 for the log",
+    "replies": "No error but 429, or 503 for the log; probes answer while it is paused",
     "recovery": f"Workers agree and are ready after each fault, and stop within {STOP_SECONDS} s",
 }
 LEAK = """
@@ -77,7 +77,7 @@ class Soak:
             if not wait_until(self.server.is_well, RECOVERY_SECONDS):
                 self.faults["recovery"].append(f"none after fault {number + 1}, {fault}")
                 break
-            time.sleep(self.draw.uniform(0.1, 0.6))
+            time.sleep(self.draw.uniform(0, 0.4))
             self.weigh()
         self.traffic.finish()
 
@@ -98,7 +98,9 @@ class Soak:
     def pause_log(self) -> None:
         is_long = self.draw.randrange(LONG_PAUSE_ODDS) == 0
         with self.log.paused():
-            time.sleep(LONG_PAUSE_SECONDS if is_long else self.draw.uniform(0.2, 2))
+            time.sleep(LONG_PAUSE_SECONDS if is_long else self.draw.uniform(0.1, 1.5))
+            if not self.server.answers_probes():
+                self.faults["replies"].append("a probe or /metrics waited for the paused log")
 
     def swap_model(self) -> None:
         self.server.swap(self.draw.choice(MODELS))

@@ -164,6 +164,14 @@ class Server:
         os.truncate(self._folder / "models" / f"{name}.onnx", 999)
         self._damaged.add(name)
 
+    def answers_probes(self) -> bool:
+        """Whether they come back within the client's 5 s, whatever they say."""
+        try:
+            replies = [self._client.get(path) for path in ("/livez", "/readyz", "/metrics")]
+        except httpx.TransportError:
+            return False
+        return {each.status_code for each in replies} <= {200, 503}
+
     def is_well(self) -> bool:
         """Whether every worker is ready, and serves the last good version of each model."""
         try:

@@ -93,7 +93,8 @@ def first_columns(page):
 
 def test_every_option_and_setting_is_documented():
     assert set(Options.model_fields) - first_columns("training.md") == set()
-    assert set(map(str.upper, Settings.model_fields)) - first_columns("operations.md") == set()
+    settings = first_columns("operations.md") | first_columns("limits.md")
+    assert set(map(str.upper, Settings.model_fields)) - settings == set()
 
 
 def test_the_python_examples_run(tmp_path, monkeypatch):

@@ -19,7 +19,7 @@ class PredictRequest(BaseModel):
         fail_fast=True,
         description="One object for each case, keyed by feature. null means missing.",
     )
-    model: str | None = Field(None, description="Needed when several models are served")
+    model: str | None = Field(None, description="Needed with several models and no default")
     references: list[ReferenceText | int] | None = Field(
         None, fail_fast=True, description="Your own id for each record"
     )

@@ -40,7 +40,7 @@ def supervise_workers(check_host: Callable[[str], None] | None) -> None:
 
         def stop(self) -> Any:
             try:
-                stopping: Any = super().stop()  # type: ignore[func-returns-value]
+                stopping: Any = super().stop()
             except ConflictError:  # Circus drops a SIGTERM that comes while it starts a worker.
                 return self.loop.call_later(RETRY_SECONDS, self.stop)
             # Otherwise new callers wait, unanswered, for as long as the workers take to finish.

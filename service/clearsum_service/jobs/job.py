@@ -18,7 +18,7 @@ Content = TypeVar("Content", bound=BaseModel)
 class JobOptions(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    model: str | None = Field(None, description="Needed when several models are served")
+    model: str | None = Field(None, description="Needed with several models and no default")
     input: Literal["csv", "parquet", "jsonl", "xlsx"] = Field("csv", description="csv covers TSV")
     output: Literal["csv", "parquet", "jsonl"] = "csv"
     contributions: bool = False
