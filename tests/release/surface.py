@@ -56,7 +56,8 @@ def python_name(name):
 
 def documented_variables():
     """The first column of the tables of settings and limits."""
-    text = (ROOT / "docs" / "operations.md").read_text(encoding="utf-8")
+    pages = [ROOT / "docs" / name for name in ("operations.md", "limits.md")]
+    text = "".join(page.read_text(encoding="utf-8") for page in pages)
     cells = " ".join(re.findall(r"^\| (.*?) \|", text, re.M))
     return [f"CLEARSUM_{name}" for name in re.findall(r"`([A-Z_]+)`", cells)]
 
