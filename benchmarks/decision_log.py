@@ -1,8 +1,9 @@
-"""Fill a decision log from a 50-component model, then time look-ups and replay.
+"""Fill a decision log from a 50-component model, then time look-ups, searches and replay.
 
 python benchmarks/decision_log.py DATA_FOLDER EMPTY_FOLDER_OR_URL [RECORDS]
 """
 
+import asyncio
 import sys
 import tempfile
 import time
@@ -13,15 +14,17 @@ import numpy as np
 from clearsum_service.audit.chain import new_ids
 from clearsum_service.audit.live_log import DecisionLog
 from clearsum_service.audit.payload import make_entries
-from clearsum_service.audit.reader import LogReader, Selection
+from clearsum_service.audit.reader import LogReader, Selection, read_time
 from clearsum_service.audit.replay import replay
 from clearsum_service.audit.stores.store import is_url, open_store
 from clearsum_service.audit.writer import ChainWriter
+from clearsum_service.budget import Budget, Place
+from clearsum_service.deadlines import Pace
 from clearsum_service.decision import Case, ScoredBatch
 from pages import table, write_section
 from tools import train_fifty_components
 
-WRITERS, BATCH, LOOK_UPS = 2, 2000, 500
+WRITERS, BATCH, LOOK_UPS, SEARCHES, PAGE = 2, 2000, 500, 50, 100
 
 
 def fill(location: str, model, records: list[dict], total: int) -> list[str]:
@@ -44,9 +47,25 @@ def fill(location: str, model, records: list[dict], total: int) -> list[str]:
 
 def bytes_on_disk(location: str) -> int:
     if not is_url(location):
-        return sum(each.stat().st_size for each in Path(location).iterdir())
+        return sum(each.stat().st_size for each in Path(location).glob("writer-*"))
     with LogReader(open_store(location)) as reader:
         return reader.databases[0].query("SELECT pg_total_relation_size('clearsum_records')")[0][0]
+
+
+async def time_reading(log: DecisionLog, ids: list[str]) -> tuple[list[float], list[float]]:
+    """Return the seconds of each look-up, and of each page of a search from a decision's time."""
+    place, look_ups, searches = Place(Budget(1, 2**30), Pace()), [], []
+    for each in np.random.default_rng(0).choice(ids, LOOK_UPS):
+        started = time.perf_counter()
+        decision, _ = await log.find(str(each), place)
+        look_ups.append(time.perf_counter() - started)
+        if len(searches) < SEARCHES:
+            name, started = decision["model"]["name"], time.perf_counter()
+            asked = Selection(since=read_time(decision["time"]), model_name=name)
+            page, _ = await log.search(asked, [name], None, PAGE, place)
+            searches.append(time.perf_counter() - started)
+            assert len(page) == PAGE
+    return look_ups, searches
 
 
 if __name__ == "__main__":
@@ -56,12 +75,9 @@ if __name__ == "__main__":
     ids = fill(location, model, test[:BATCH].to_dict("records"), total)
     size = bytes_on_disk(location) / total
 
-    log, seconds = DecisionLog(location), []
+    log = DecisionLog(location)
     log._files[model.id] = model.file  # noqa: SLF001  As in a server that has decided with it.
-    for each in np.random.default_rng(0).choice(ids, LOOK_UPS):
-        started = time.perf_counter()
-        log.find(str(each))
-        seconds.append(time.perf_counter() - started)
+    seconds, searches = asyncio.run(time_reading(log, ids))
     log.close()
 
     started = time.perf_counter()
@@ -71,12 +87,14 @@ if __name__ == "__main__":
 
     median, slowest = np.percentile(seconds, [50, 99]) * 1000
     store = "PostgreSQL" if is_url(location) else "SQLite"
-    row = [f"{total:,}", f"{size:,.0f}", f"{median:.1f} ms", f"{slowest:.1f} ms", f"{rate:,.0f}"]
+    row = [f"{total:,}", f"{size:,.0f}", f"{median:.1f} ms", f"{slowest:.1f} ms"]
+    row += [f"{np.median(searches) * 1000:.0f} ms", f"{rate:,.0f}"]
     header = [
         f"Records in {store}",
         "Bytes each",
         "Median look-up",
         "Look-up p99",
+        f"Median page of {PAGE}",
         "Replayed each second",
     ]
     write_section("benchmarks.md", store, table(header, [row]))

@@ -292,7 +292,7 @@ def test_each_writer_has_a_file_and_restarts_reuse_them(tmp_path):
         ] * 2
 
 
-@pytest.mark.parametrize("version", range(1, SCHEMA_VERSION + 1))
+@pytest.mark.parametrize("version", [*range(1, SCHEMA_VERSION + 1), "1-claims"])
 def test_stored_logs_of_every_version_open_whole(cli, tmp_path, version):
     stored = ROOT / "tests" / "fixtures" / f"log-{version}"
     copy = shutil.copytree(stored, tmp_path / "log")
@@ -300,7 +300,8 @@ def test_stored_logs_of_every_version_open_whole(cli, tmp_path, version):
     assert cli("audit", "replay", "--audit", copy)[0] == 0
     texts = (stored / "decisions.jsonl").read_text(), cli("audit", "export", "--audit", copy)[1]
     then, now = ([*map(json.loads, text.splitlines())] for text in texts)
-    for decision in now:  # It comes from the model's file, and the first release did not show it.
+    # This comes from the model's file, and the first release did not show it.
+    for decision in now if version == 1 else ():
         decision["model"].pop("reasons_for", None)
     assert now == then
 

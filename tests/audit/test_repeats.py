@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from clearsum_service.audit.stores.store import is_url, open_store
 from clearsum_service.audit.writer import Append, ChainWriter
 from clearsum_service.failures import Failure
 from decision_logs import RECORD, append, blank_entry, claim_for, logged_ids, scored, tamper
-from support import ROOT, import_path_with
+from support import ROOT, app_in_process, import_path_with, refusal
 
 
 def refusal_of(log, claim):
@@ -162,3 +163,30 @@ def test_a_commit_that_only_recovery_would_find_is_not_doubled(tmp_path):
     assert len(logged_ids(restarted)) == 2
     killed.close()
     other.close()
+
+
+def test_stored_claims_still_answer_their_repeats(tmp_path):
+    stored = ROOT / "tests/fixtures/log-1-claims"
+    copy = shutil.copytree(stored, tmp_path / "log")
+    before = logged_ids(copy)
+    with app_in_process(ROOT / "tests/fixtures/format-2", audit=str(copy)) as client:
+        for repeat in json.loads((stored / "repeats.json").read_text()):
+            reply = client.post("/predict", content=repeat["body"], headers=repeat["headers"])
+            if repeat["ids"] is None:
+                assert refusal(reply) == (410, "decision_purged")
+            else:
+                assert [each["decision_id"] for each in reply.json()["results"]] == repeat["ids"]
+    assert logged_ids(copy) == before
+
+
+def test_a_log_from_before_claims_gains_them_and_stays_whole(location, open_log, model, audit):
+    """Its first writer is still running the last release, so on SQLite its file stays as it is."""
+    with closing(ChainWriter(open_store(location), {model.id: model.file})) as older:
+        older.append(make_entries(model, scored(model, references=["old"])))
+        tamper(location, ("DROP TABLE clearsum_claims",))
+        assert "Erased 1" in audit("purge", "--reference=old")[1]
+        log = open_log(location)
+        assert append(log, model, claim_for("key")) and not append(log, model, claim_for("key"))
+        older.append(make_entries(model, scored(model)))
+        assert asyncio.run(log.recall(claim_for("key")))
+    assert "0 faults; 2 decisions intact, 1 purged" in audit("verify")[1]

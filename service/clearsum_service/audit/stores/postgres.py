@@ -20,6 +20,11 @@ from .database import PROBE_ROW_BYTES, Database, LogError, RecordsLostError, by_
 SCHEMA_LOCK = 0x636C6561
 # Without these, a host that is gone would be waited for even where a statement has no deadline.
 TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
+_TEXT, _BIGINT, _BYTEA = (psycopg.postgres.types[each].oid for each in ("text", "int8", "bytea"))
+COLUMN_TYPES = {
+    "clearsum_records": (_TEXT, _BIGINT, _BYTEA, _BIGINT, _TEXT, _BYTEA, _BYTEA, _BYTEA, _BYTEA),
+    "clearsum_claims": (_BYTEA, _BIGINT, _BYTEA, _TEXT, _BIGINT, _BIGINT),
+}
 # The level lets a statement see what was committed before a lock was taken. The server ends the
 # transaction of a replica that froze. A stricter `synchronous_commit` than "on" is left alone.
 BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
@@ -58,6 +63,7 @@ class PostgresDatabase(Database):
             self._connection = _Connection.connect(
                 autocommit=True, prepare_threshold=None, **parameters
             )
+        self._cursor = self._connection.cursor()  # Commits share it, to save making one each time.
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -82,8 +88,9 @@ class PostgresDatabase(Database):
             yield by_key(free, self.claims(free)) if free else {}
 
     def insert(self, table: str, rows: Sequence[LogRow] | Sequence[ClaimRow]) -> None:
-        statement = f"COPY {table} ({', '.join(rows[0]._fields)}) FROM STDIN"
-        with self._connection.cursor().copy(statement) as copy:
+        statement = f"COPY {table} ({', '.join(rows[0]._fields)}) FROM STDIN BINARY"
+        with self._cursor.copy(statement) as copy:
+            copy.set_types(COLUMN_TYPES[table])
             for row in rows:
                 copy.write_row(row)
 
@@ -126,7 +133,7 @@ class PostgresDatabase(Database):
         with self._reporting():
             try:
                 begin = BEGIN.format(wait=STATEMENT_SECONDS * 1000, question=question)
-                yield self._connection.execute(begin).set_result(-1).fetchone()[-1]
+                yield self._cursor.execute(begin).set_result(-1).fetchall()[0][-1]
             except BaseException:
                 if not self._connection.closed:
                     self._connection.rollback()
