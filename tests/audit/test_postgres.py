@@ -84,6 +84,19 @@ def test_each_transaction_is_durable_whatever_the_default(
     assert run_sql(location, "SHOW synchronous_commit") == [(default,)]
 
 
+def test_rows_sent_as_text_and_by_copy_are_stored_alike(database):
+    entries = [
+        blank_entry()._replace(model="a '%s\\ é?", payload=bytes(range(256)), reference_key=key)
+        for key in (None, b"", *[b"'\\"] * postgres_store.FEW_ROWS)
+    ]
+    with closing(ChainWriter(open_store(database), {})) as writer:
+        writer.append(entries[:3])
+        writer.append([each._replace(id=each.id[::-1]) for each in entries])
+        rows = writer._database.rows("TRUE ORDER BY sequence")
+    stored = [(row.model, row.reference_key, row.payload) for row in rows]
+    assert stored == [each[1:] for each in entries[:3] + entries]
+
+
 @pytest.mark.parametrize("is_pooled", [False, True])
 def test_a_frozen_backend_is_left_for_another(
     database, pooled, open_log, model, no_probes, caplog, is_pooled

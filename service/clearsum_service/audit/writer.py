@@ -67,35 +67,52 @@ class ChainWriter:
             database.close()
 
     def _commit(self, database: Database, appends: Sequence[Append]) -> list[bool | None]:
-        self._store_models(database, {entry.model for each in appends for entry in each.entries})
+        entries = [entry for each in appends for entry in each.entries]
+        self._store_models(database, {entry.model for entry in entries})
         last = self._ends.get((database.name, self._chain))
-        outcomes: list[bool | None] = []
+        outcomes: list[bool | None] = [True] * len(appends)
         rows: list[LogRow] = []
-        claims: list[ClaimRow] = []
-        with database.appending(last, {claim.key for _, claim in appends if claim}) as known:
-            for entries, claim in appends:
-                if claim and claim.key not in known:
-                    outcomes.append(None)
-                    continue
-                outcomes.append(not (claim and claim.is_barred_by(known[claim.key])))
-                if not outcomes[-1]:
-                    continue
-                for entry in entries:
-                    rows.append(last := follow(last, self._chain, entry))
-                if claim:
-                    place = self._chain, rows[-len(entries)].sequence, len(entries)
-                    claims.append(ClaimRow(claim.key, claim.first, claim.body, *place))
-                    known[claim.key].append(claims[-1])
-            if rows:
-                database.insert("clearsum_records", rows)
-            if claims:
-                database.insert("clearsum_claims", claims)
-            if not appends:
+        if keys := {claim.key for _, claim in appends if claim}:
+            with database.appending(last, keys) as known:
+                outcomes, rows, claims = self._take_claims(appends, known, last)
+                if rows:
+                    database.insert("clearsum_records", rows)
+                if claims:
+                    database.insert("clearsum_claims", claims)
+        elif entries:
+            database.append(last, rows := self._link(last, entries))
+        else:
+            with database.appending(last, ()):
                 database.probe(RECOVERY_PROBE_ROWS if self._has_failed else 1)
         self._has_failed = False
         if rows:
             self._remember(database, rows[-1])
         return outcomes
+
+    def _take_claims(
+        self, appends: Sequence[Append], known: dict[bytes, list[ClaimRow]], last: LogRow | None
+    ) -> tuple[list[bool | None], list[LogRow], list[ClaimRow]]:
+        """Return each append's outcome, and the rows and claims of those that may be logged."""
+        outcomes: list[bool | None] = []
+        rows: list[LogRow] = []
+        claims: list[ClaimRow] = []
+        for entries, claim in appends:
+            if claim and claim.key not in known:
+                outcomes.append(None)
+            elif claim and claim.is_barred_by(known[claim.key]):
+                outcomes.append(False)
+            else:
+                outcomes.append(True)
+                own = self._link(rows[-1] if rows else last, entries)
+                rows += own
+                if claim:
+                    place = self._chain, own[0].sequence, len(own)
+                    claims.append(ClaimRow(claim.key, claim.first, claim.body, *place))
+                    known[claim.key].append(claims[-1])
+        return outcomes, rows, claims
+
+    def _link(self, last: LogRow | None, entries: Sequence[Entry]) -> list[LogRow]:
+        return [last := follow(last, self._chain, entry) for entry in entries]
 
     def _store_models(self, database: Database, models: set[str]) -> None:
         """This is no part of the decisions' transaction, or replicas could wait for each other."""

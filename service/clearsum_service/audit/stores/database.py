@@ -103,6 +103,11 @@ class Database(ABC):
         found = self.query(f"SELECT {COLUMNS} FROM clearsum_records WHERE {condition}", *parameters)
         return list(map(LogRow._make, found))
 
+    def append(self, last: LogRow | None, rows: Sequence[LogRow]) -> None:
+        """Commit rows that need no claim."""
+        with self.appending(last, ()):
+            self.insert("clearsum_records", rows)
+
     def claims(self, keys: Collection[bytes]) -> list[ClaimRow]:
         statement = f"SELECT {', '.join(ClaimRow._fields)} FROM clearsum_claims WHERE key IN "
         return list(map(ClaimRow._make, self.query(statement + marks(len(keys)), *keys)))

@@ -7,6 +7,7 @@ outlives its transaction. Any replica may freeze in mid-transaction, so none wai
 import secrets
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import lru_cache
 from typing import Any
 
 import psycopg
@@ -15,7 +16,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from ...deadlines import STATEMENT_SECONDS, Deadline
 from ..chain import ClaimRow, LogRow, new_ids
-from .database import PROBE_ROW_BYTES, Database, LogError, RecordsLostError, by_key
+from .database import COLUMNS, PROBE_ROW_BYTES, Database, LogError, RecordsLostError, by_key
 
 SCHEMA_LOCK = 0x636C6561
 # Without these, a host that is gone would be waited for even where a statement has no deadline.
@@ -25,14 +26,24 @@ COLUMN_TYPES = {
     "clearsum_records": (_TEXT, _BIGINT, _BYTEA, _BIGINT, _TEXT, _BYTEA, _BYTEA, _BYTEA, _BYTEA),
     "clearsum_claims": (_BYTEA, _BIGINT, _BYTEA, _TEXT, _BIGINT, _BIGINT),
 }
-# The level lets a statement see what was committed before a lock was taken. The server ends the
-# transaction of a replica that froze. A stricter `synchronous_commit` than "on" is left alone.
+# The level lets a statement see what was committed before a lock was taken. The timeout has the
+# server end the transaction of a replica that froze.
 BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
-    SELECT set_config('idle_in_transaction_session_timeout', '{wait:.0f}', true),
-        set_config('lock_timeout', '{wait:.0f}', true),
-        CASE current_setting('synchronous_commit')
-            WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
-        {question}"""
+    SET LOCAL idle_in_transaction_session_timeout = {wait:.0f};
+    SET LOCAL lock_timeout = {wait:.0f};"""
+# Any other value than "off" is durable, and may be stricter than "on".
+DURABLE = """CASE current_setting('synchronous_commit')
+    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
+# Beyond these, COPY is faster than INSERT.
+FEW_ROWS, FEW_BYTES = 6, 2**13
+
+_quoted = lru_cache(sql.quote)
+
+
+def _literal(value: str | int | bytes | None) -> str:
+    if isinstance(value, bytes):
+        return f"E'\\\\x{value.hex()}'"
+    return str(value) if isinstance(value, int) else _quoted(value)
 
 
 class _Connection(psycopg.Connection[Any]):
@@ -67,25 +78,29 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        with self._transaction("NULL"):
+        with self._transaction():
             yield
 
     @contextmanager
     def appending(
         self, last: LogRow | None, keys: Collection[bytes]
     ) -> Iterator[dict[bytes, list[ClaimRow]]]:
-        # Behind a pooler a failover need break no connection, so each transaction looks for `last`.
-        is_whole = "TRUE"
-        if last is not None:
-            row = f"chain = {sql.quote(last.chain)} AND sequence = {last.sequence}"
-            is_whole = f"EXISTS (SELECT 1 FROM clearsum_records WHERE {row})"
         numbers = (int.from_bytes(key[:8], signed=True) for key in keys)
-        locks = ", ".join(f"pg_try_advisory_xact_lock({number})" for number in numbers)
-        with self._transaction(f"ARRAY[{is_whole}{locks and ', '}{locks}]") as (has_last, *locked):
-            if not has_last:
-                raise RecordsLostError(f"the decision log {self.name} has lost records")
+        locks = [f"pg_try_advisory_xact_lock({number})" for number in numbers]
+        with self._transaction(last, locks) as locked:
             free = [key for key, is_locked in zip(keys, locked, strict=True) if is_locked]
             yield by_key(free, self.claims(free)) if free else {}
+
+    def append(self, last: LogRow | None, rows: Sequence[LogRow]) -> None:
+        """A few rows go as text in BEGIN's message, which halves the round trips of a commit."""
+        if len(rows) > FEW_ROWS or any(len(row.payload or b"") > FEW_BYTES for row in rows):
+            super().append(last, rows)
+            return
+        values = ", ".join(f"({', '.join(map(_literal, row))})" for row in rows)
+        with self._transaction(
+            last, then=f"INSERT INTO clearsum_records ({COLUMNS}) VALUES {values}"
+        ):
+            pass
 
     def insert(self, table: str, rows: Sequence[LogRow] | Sequence[ClaimRow]) -> None:
         statement = f"COPY {table} ({', '.join(rows[0]._fields)}) FROM STDIN BINARY"
@@ -128,12 +143,23 @@ class PostgresDatabase(Database):
         self.scrub()
 
     @contextmanager
-    def _transaction(self, question: str) -> Iterator[Any]:
-        """Yield the answer to `question`, which shares its round trip with BEGIN."""
+    def _transaction(
+        self, last: LogRow | None = None, questions: Sequence[str] = (), then: str = ""
+    ) -> Iterator[list[Any]]:
+        """Yield the answers to `questions`. They and `then` share one round trip with BEGIN."""
+        # Behind a pooler a failover need break no connection, so each transaction looks for `last`.
+        has_last = "TRUE"
+        if last is not None:
+            row = f"chain = {_literal(last.chain)} AND sequence = {last.sequence}"
+            has_last = f"EXISTS (SELECT 1 FROM clearsum_records WHERE {row})"
+        begin = BEGIN.format(wait=STATEMENT_SECONDS * 1000)
+        message = f"{begin} SELECT {', '.join([DURABLE, has_last, *questions])}; {then}"
         with self._reporting():
             try:
-                begin = BEGIN.format(wait=STATEMENT_SECONDS * 1000, question=question)
-                yield self._cursor.execute(begin).set_result(-1).fetchall()[0][-1]
+                (answers,) = self._cursor.execute(message).set_result(begin.count(";")).fetchall()
+                if not answers[1]:
+                    raise RecordsLostError(f"the decision log {self.name} has lost records")
+                yield list(answers[2:])
             except BaseException:
                 if not self._connection.closed:
                     self._connection.rollback()
