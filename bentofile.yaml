@@ -23,6 +23,7 @@ python:
     - "pyarrow>=18"
     - "pydantic>=2.9"
     - "python-dateutil>=2.9"
+    - "sqlglot>=30.41,<31"
     - "tqdm>=4.66"
     - "bentoml>=1.4.40,<1.5"
     - "fastapi>=0.168"

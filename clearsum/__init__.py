@@ -11,12 +11,13 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
     from clearsum.explanation import Explanation
+    from clearsum.exports.sql import sql
     from clearsum.model import Model, load
 
-__all__ = ["ClearsumError", "Explanation", "InputError", "Model", "ModelFileError", "load"]
+__all__ = ["ClearsumError", "Explanation", "InputError", "Model", "ModelFileError", "load", "sql"]
 
 # Imported on first use, so that the training core runs where onnx and pydantic are absent.
-_HOMES = {"Explanation": "explanation", "Model": "model", "load": "model"}
+_HOMES = {"Explanation": "explanation", "Model": "model", "load": "model", "sql": "exports.sql"}
 
 
 def __getattr__(name: str) -> Any:

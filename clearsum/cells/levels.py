@@ -39,16 +39,16 @@ class LevelMatcher:
 
     def __init__(self, levels: Iterable[str]) -> None:
         own = {level: level for level in levels}
-        self._levels = {_without_bytes_quotes(level): level for level in own} | own
-        self._matcher = NameMatcher(list(self._levels))
+        self.spellings = {_without_bytes_quotes(level): level for level in own} | own
+        self._matcher = NameMatcher(list(self.spellings))
 
     def find(self, name: str) -> str | None:
         """Return None if it is none of them, or could be several."""
-        if name in self._levels:
-            return self._levels[name]
+        if name in self.spellings:
+            return self.spellings[name]
         found = self._matcher.candidates(name)
-        is_clear = len(found) == 1 and not could_be_thousands(name, self._levels)
-        return self._levels[found[0]] if is_clear else None
+        is_clear = len(found) == 1 and not could_be_thousands(name, self.spellings)
+        return self.spellings[found[0]] if is_clear else None
 
 
 def could_be_thousands(name: str, levels: Container[str]) -> bool:

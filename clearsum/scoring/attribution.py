@@ -13,7 +13,11 @@ from clearsum.core.formula import JOINER, Formula, coarse_shares, read_table
 
 
 class Attributor:
-    """`members` lists the features behind each of `names`: one, or those of a joint lattice."""
+    """`members` lists the features behind each of `names`: one, or those of a joint lattice.
+
+    `places` gives each feature's place in `names`, and `takers` the places that share each
+    component.
+    """
 
     def __init__(self, formula: Formula, shares: Mapping[str, Sequence[float]]) -> None:
         self._features = formula.features
@@ -23,10 +27,10 @@ class Attributor:
         self.names = tuple(
             JOINER.join(formula.features[each].name for each in own) for own in self.members
         )
-        self._places = [self.members.index(each) for each in owners]
+        self.places = [self.members.index(each) for each in owners]
 
-        takers = [
-            sorted({self._places[feature] for feature in each}) for each in formula.components
+        self.takers = takers = [
+            sorted({self.places[feature] for feature in each}) for each in formula.components
         ]
         self._sources = np.repeat(np.arange(len(takers)), list(map(len, takers)))
         self._targets = np.concatenate(takers)
@@ -34,14 +38,14 @@ class Attributor:
 
         # A pair keeps the average of a feature that has no main effect. All of that average
         # belongs to this feature, so its partner hands over the half that it got.
-        self._handovers = []
+        self.handovers = []
         for component, table in zip(formula.components, formula.tables, strict=True):
             for axis, feature in enumerate(component):
                 if len(component) == 2 and (feature,) not in formula.components:
                     partner = formula.features[component[1 - axis]]
                     weights = coarse_shares(partner, 2, np.array(shares[partner.name]))
                     half = np.tensordot(weights, table, (0, 1 - axis)) / 2
-                    self._handovers.append((feature, component[1 - axis], half))
+                    self.handovers.append((feature, component[1 - axis], half))
 
     def attribute(self, values: Floats, contributions: Floats) -> Floats:
         """Map [rows, components, outputs] to [rows, names, outputs]."""
@@ -52,8 +56,8 @@ class Attributor:
         portions = contributions[:, self._sources] * self._portions
         totals = np.bincount(cells.ravel(), portions.ravel(), np.prod(shape))
         result = totals.astype(np.float64, copy=False).reshape(shape)
-        for feature, partner, half in self._handovers:
+        for feature, partner, half in self.handovers:
             amount = read_table(half, [self._features[feature].axis(2)], values[:, [feature]])
-            result[:, self._places[feature]] += amount
-            result[:, self._places[partner]] -= amount
+            result[:, self.places[feature]] += amount
+            result[:, self.places[partner]] -= amount
         return result

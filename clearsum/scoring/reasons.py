@@ -28,7 +28,7 @@ class Reasons:
 
 
 class ReasonFinder:
-    """`Reasons` point into `names` and `texts`."""
+    """`Reasons` point into `names` and `texts`. `candidates` has each attribution's name."""
 
     def __init__(self, features: Sequence[Feature], attributor: Attributor, policy: Policy) -> None:
         self._count = policy.reasons
@@ -38,15 +38,15 @@ class ReasonFinder:
             for name, members in zip(attributor.names, attributor.members, strict=True)
         ]
         self.names = list(dict.fromkeys(owners))
-        self._candidates = np.array([self.names.index(each) for each in owners])
+        self.candidates = np.array([self.names.index(each) for each in owners])
         members: list[list[int]] = [[] for _ in self.names]
-        for candidate, own in zip(self._candidates, attributor.members, strict=True):
+        for candidate, own in zip(self.candidates, attributor.members, strict=True):
             members[candidate] += own
         self._members = np.concatenate(members)
         self._first_members = np.cumsum([0, *map(len, members[:-1])])
 
         usual = [policy.wording.get(name, name) for name in self.names]
-        unusual = [_unusual_texts(feature, policy) for feature in features]
+        unusual = [unusual_texts(feature, policy) for feature in features]
         possible = [
             {text, *(each for feature in own for _, each in unusual[feature])}
             for text, own in zip(usual, members, strict=True)
@@ -67,7 +67,7 @@ class ReasonFinder:
         """`pushes` is [rows, attributions], positive in the adverse direction."""
         rows, count = np.arange(len(values))[:, None], len(self.names)
         net = np.bincount(
-            (rows * count + self._candidates).ravel(), pushes.ravel(), len(rows) * count
+            (rows * count + self.candidates).ravel(), pushes.ravel(), len(rows) * count
         )
         impacts = np.maximum(net.reshape(-1, count), 0.0)
         texts = self._choose_texts(values)
@@ -89,7 +89,7 @@ class ReasonFinder:
         return np.where((lowest == highest) & (lowest != USUAL), lowest, self._usual)
 
 
-def _unusual_texts(feature: Feature, policy: Policy) -> list[tuple[float, str]]:
+def unusual_texts(feature: Feature, policy: Policy) -> list[tuple[float, str]]:
     """Return missing, then each special code, with its text. "Income is low" would not be true."""
     wording = policy.code_wording.get(feature.name, {})
     texts = [(np.nan, wording.get(MISSING_CODE, f"{feature.name} is missing"))]

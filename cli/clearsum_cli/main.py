@@ -11,7 +11,7 @@ from clearsum.errors import ClearsumError
 from clearsum.version import VERSION
 from clearsum_cli.commands.checking import audit, drift, inspect, report, verify
 from clearsum_cli.commands.making import demo, train
-from clearsum_cli.commands.using import score, serve, tables
+from clearsum_cli.commands.using import score, serve, sql, tables
 from clearsum_cli.suggestions import SuggestingParser
 
 BAD_INPUT = 2
@@ -25,6 +25,7 @@ COMMANDS = {
     "verify": verify,
     "report": report,
     "tables": tables,
+    "sql": sql,
     "drift": drift,
     "audit": audit,
 }
