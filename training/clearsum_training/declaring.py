@@ -51,7 +51,7 @@ def declare(
             held_out_rows=held_out_rows,
             held_out=metrics,
             path=path,
-            notes=(*dataset.notes, *_warnings(result, metrics, path, population)),
+            notes=(*dataset.notes, *_warnings(result, metrics, path, population, options.offset)),
             loss=function and getattr(function, "__name__", type(function).__name__),
             options=options.model_dump(mode="json"),
         ),
@@ -116,7 +116,11 @@ def _held_out(
 
 
 def _warnings(
-    result: FitResult, metrics: dict[str, float], path: Sequence[PathPoint], population: Population
+    result: FitResult,
+    metrics: dict[str, float],
+    path: Sequence[PathPoint],
+    population: Population,
+    offset: str | None,
 ) -> Iterator[str]:
     for feature in result.opposed:
         declared, found = (
@@ -131,14 +135,17 @@ def _warnings(
             f"the fit reached its limit of size, and left out {result.crowded_out} of the "
             "components that have evidence; to make room, leave out features that you do not need"
         )
+    constant = "a constant" if offset is None else f"the offset {quote(offset)} plus a constant"
     if not result.members:
-        yield "no component has evidence, so the model is a constant"
+        yield f"no component has evidence, so the model is {constant}"
     elif path and path[-1].loss > path[0].loss - LEAST_GAIN * abs(path[0].loss):
-        yield "the model predicts held-out rows hardly better than a constant does"
+        yield f"the model predicts held-out rows hardly better than {constant} does"
     if any(metrics.get(name, 0) >= limit for name, limit in TOO_GOOD.items()):
         components = describe_components(centre(result.draft, result.shares), population.sample())
         strongest = max(components, key=lambda component: component.importance)
+        suspects = [quote(strongest.name)] * (strongest.importance > 0 or offset is None)
+        suspects += [] if offset is None else [f"the offset {quote(offset)}"]
         yield (
-            f"held-out rows are predicted almost perfectly; check that {quote(strongest.name)} "
-            "is known before the outcome is"
+            f"held-out rows are predicted almost perfectly; check that {' and '.join(suspects)} "
+            f"{'are' if len(suspects) > 1 else 'is'} known before the outcome is"
         )

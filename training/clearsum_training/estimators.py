@@ -44,12 +44,14 @@ NOT_OPTIONS = ("target", "weight", "validation", "encoding", "decimal", "sheet",
 class _Additive(BaseEstimator):
     model_: Model
     n_features_in_: int
-    # For estimators that were pickled before this was a parameter.
+    # For estimators that were pickled before these were parameters.
     adverse: Label | None = None
+    offset: str | None = None
 
     def __init__(
         self,
         *,
+        offset: str | None = None,
         max_components: int | None = None,
         monotone: Mapping[Any, int] | Sequence[int] | None = None,
         hierarchy: Hierarchy = "strong",
@@ -62,6 +64,7 @@ class _Additive(BaseEstimator):
         threads: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
+        self.offset = offset
         self.max_components = max_components
         self.monotone = monotone
         self.hierarchy = hierarchy
@@ -160,6 +163,7 @@ class _Additive(BaseEstimator):
         ]
         seed = self.random_state
         fixed = {
+            "offset": self.offset,
             "max_components": self.max_components,
             "increasing": [name for name, each in directions.items() if each > 0],
             "decreasing": [name for name, each in directions.items() if each < 0],
@@ -192,6 +196,9 @@ class AdditiveClassifier(ClassifierMixin, _Additive):
 
     Parameters
     ----------
+    offset : str, optional
+        With two classes, the name of a column of `X` that is added to the score: the log-odds of
+        `classes_[1]` under a model to start from. It is not a feature, and predicting needs it too.
     max_components : int, optional
         The most main effects, pairs and joint lattices that the model may have. Those with the
         least evidence are dropped. By default, all that have evidence are kept.
@@ -212,7 +219,7 @@ class AdditiveClassifier(ClassifierMixin, _Additive):
     loss : callable, optional
         `loss(scores, target)` takes the place of the log loss. It gets PyTorch tensors and returns
         one differentiable loss for each row. Scores are log-odds, or [rows, classes] before the
-        softmax, and targets are places in `model_.labels`.
+        softmax, and targets are places in `model_.labels`. It cannot be combined with an offset.
     options : dict, optional
         Other options of docs/training.md, as in `{"keep": ["income"], "group": "customer"}`. It
         cannot hold those that a parameter or `fit` settles.
@@ -294,7 +301,7 @@ class AdditiveClassifier(ClassifierMixin, _Additive):
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """Return the scores: the intercept plus the contributions.
+        """Return the scores: the intercept plus the contributions, and any offset.
 
         With two classes, they are the log-odds of `classes_[1]`, as [rows]. With more, they are
         [rows, classes] before the softmax, in the order of `classes_`.
@@ -338,7 +345,9 @@ class AdditiveRegressor(RegressorMixin, _Additive):
         With a log link, the name of a column of `X` to which the prediction is in proportion, such
         as years insured. Being in `X`, it follows the rows through any split. It is not a feature.
     offset : str, optional
-        With a log link and no exposure, the name of a column of `X` that is added to the score.
+        The name of a column of `X` that is added to the score, such as a current tariff to start
+        from. With a log link it is a logarithm, and otherwise an amount in the target's units. It
+        is not a feature, and predicting needs it too.
     power : float, optional
         For "tweedie", the power of the variance: between 1 and 2, and 1.5 by default.
     quantile : float, optional
@@ -416,6 +425,7 @@ class AdditiveRegressor(RegressorMixin, _Additive):
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         super().__init__(
+            offset=offset,
             max_components=max_components,
             monotone=monotone,
             hierarchy=hierarchy,
@@ -430,7 +440,6 @@ class AdditiveRegressor(RegressorMixin, _Additive):
         )
         self.task = task
         self.exposure = exposure
-        self.offset = offset
         self.power = power
         self.quantile = quantile
 
@@ -465,10 +474,7 @@ class AdditiveRegressor(RegressorMixin, _Additive):
         """
         if self.task in ("binary", "multiclass", None):
             raise ClearsumError(f"the task {self.task} is not a regression")
-        own = {
-            each: getattr(self, each)
-            for each in ("task", "exposure", "offset", "power", "quantile")
-        }
+        own = {each: getattr(self, each) for each in ("task", "exposure", "power", "quantile")}
         self.model_ = self._fit(X, y, sample_weight, validation, own)
         return self
 

@@ -15,16 +15,15 @@ from clearsum.core.tasks import LINKS, Task
 from clearsum.errors import ClearsumError, quote, suggest
 from clearsum.files.parts import FileOptions
 from clearsum.scoring.encoding import UnseenPolicy
-from clearsum.scoring.offset import Offset
+from clearsum.scoring.offset import POINTS_WITH_OFFSET, Offset
 from clearsum_training.specification import FitOptions
 
 TASKS_OF_OPTIONS = {
     "exposure": ("poisson", "gamma", "tweedie"),
-    "offset": ("poisson", "gamma", "tweedie"),
     "power": ("tweedie",),
     "quantile": ("quantile",),
 }
-RIVAL_OPTIONS = (("exposure", "offset"), ("validation", "group", "time"))
+RIVAL_OPTIONS = ("validation", "group", "time")
 
 
 def _as_text(value: object) -> object:
@@ -117,6 +116,8 @@ class Options(BaseModel):
 
     def offsets(self, task: Task) -> tuple[Offset, ...]:
         """`task` is the one that training settled on, which the options need not give."""
+        if self.offset is not None and task == "multiclass":
+            raise ClearsumError("a multiclass model takes no offset: it has a score for each class")
         exposure = [] if self.exposure is None else [Offset(self.exposure, "exposure")]
         offset = [] if self.offset is None else [Offset(self.offset, "offset", LINKS[task])]
         return (*exposure, *offset)
@@ -141,9 +142,10 @@ def make_options(values: Mapping[str, Any]) -> Options:
     for option, tasks in TASKS_OF_OPTIONS.items():
         if getattr(options, option) is not None and options.task not in tasks:
             raise ClearsumError(f"the option {option} needs --task {' or '.join(tasks)}")
-    for rivals in RIVAL_OPTIONS:
-        if len(given := [each for each in rivals if getattr(options, each) is not None]) > 1:
-            raise ClearsumError(f"the options {' and '.join(given)} exclude each other")
+    if len(given := [each for each in RIVAL_OPTIONS if getattr(options, each) is not None]) > 1:
+        raise ClearsumError(f"the options {' and '.join(given)} exclude each other")
+    if options.offset is not None and options.points is not None:
+        raise ClearsumError(POINTS_WITH_OFFSET)
     return options
 
 

@@ -39,7 +39,7 @@ from clearsum_training.specification import FitContext, Structure, Validation
 
 @dataclass(frozen=True)
 class FitInput:
-    """`values` is [rows, features]."""
+    """`values` is [rows, features]. `offsets` are added to the scores that `loss` is given."""
 
     features: Sequence[Feature]
     structure: Structure
@@ -48,6 +48,7 @@ class FitInput:
     weights: Floats
     validation: Validation
     loss: Loss
+    offsets: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def fit(
     target = loss.standardise(given.target, given.weights)
     positions, shares = locate_rows(features, given.values, given.weights, device)
     sample, held_out, held_out_rows = deal_rows(
-        positions, target, given.weights, loss, given.validation, context
+        positions, target, given.weights, loss, given.validation, context, given.offsets
     )
     del positions  # The sample has its own copy, shuffled.
     most_rows = recipe.engine.search_scores.on(device.type) // loss.outputs

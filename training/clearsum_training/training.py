@@ -32,7 +32,7 @@ def train(
     chosen = {field.name: getattr(options, field.name) for field in fields(FitOptions)}
     context = FitContext(FitOptions(**chosen), dataset.recipe)
     loss = _loss_for(dataset, function)
-    target, weights = _per_unit_of_exposure(dataset)
+    target, weights, offsets = _absorb_offsets(dataset)
     given = FitInput(
         dataset.features,
         dataset.structure,
@@ -41,6 +41,7 @@ def train(
         weights,
         dataset.validation,
         loss,
+        offsets,
     )
     device = choose_device(options.device, examples.values.size * loss.outputs)
     with computing_with(options.threads), _shown_progress(show_progress) as progress:
@@ -70,14 +71,23 @@ def _loss_for(dataset: Dataset, function: LossFunction | None) -> Loss:
     return LogisticLoss() if task == "binary" else SquaredLoss()
 
 
-def _per_unit_of_exposure(dataset: Dataset) -> tuple[Floats, Floats]:
-    """In the Tweedie family, an offset is the same as a rescaled target and weight.
+def _absorb_offsets(dataset: Dataset) -> tuple[Floats, Floats, Floats | None]:
+    """Return the target and weights to fit, and the offsets that those could not absorb.
 
-    An exposure counts independent units of risk, so it is the weight of the rate itself.
+    On the identity link, an offset is the same as a shifted target. In the Tweedie family, it is
+    the same as a rescaled target and weight; an exposure counts independent units of risk, so it
+    is the weight of the rate itself. Log-odds have no such form, and go into the fit as they are.
     """
-    rows, options = dataset.training, dataset.options
-    exponent = 1 if options.exposure else 2 - (options.task_parameter or 0)
-    return rows.target * np.exp(-rows.offsets), rows.weights * np.exp(exponent * rows.offsets)
+    rows, options, link = dataset.training, dataset.options, LINKS[dataset.target.task]
+    if not options.has_offsets:
+        return rows.target, rows.weights, None
+    if link == "logit":
+        return rows.target, rows.weights, rows.offsets
+    if link == "identity":
+        return rows.target - rows.offsets, rows.weights, None
+    exponent = 2 - (options.task_parameter or 0)
+    log_factors = rows.log_exposures + exponent * (rows.offsets - rows.log_exposures)
+    return rows.target * np.exp(-rows.offsets), rows.weights * np.exp(log_factors), None
 
 
 def _balanced(formula: Formula, rows: Examples) -> Formula:

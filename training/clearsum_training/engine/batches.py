@@ -6,7 +6,7 @@ from itertools import cycle
 import torch
 from torch import Tensor
 
-from clearsum_training.engine.sample import Sample
+from clearsum_training.engine.sample import Sample, add_offsets
 from clearsum_training.kernels.table_index import TableIndex
 
 
@@ -22,6 +22,7 @@ class Batches:
             min(part * self.size, len(sample) - self.size) for part in range(parts)
         )
         self._target = sample.target[: self.size].clone()
+        self._offsets = None if sample.offsets is None else sample.offsets[: self.size].clone()
         self._training = sample.bag_weights()[:, None]
         self.weights = self._training[: self.size].clone()
         self.use(index)
@@ -40,8 +41,11 @@ class Batches:
             self.index.positions.copy_(self._positions[:, rows])
             self._target.copy_(self._sample.target[rows])
             self.weights.copy_(self._training[rows])
+            if self._offsets is not None and self._sample.offsets is not None:
+                self._offsets.copy_(self._sample.offsets[rows])
 
     def objective(self, scores: Tensor) -> Tensor:
         """Return a number whose gradient is that of the bags' mean training losses, summed."""
-        gradient, _ = self._sample.loss.derivatives(scores.detach(), self._target)
+        whole_scores = add_offsets(scores.detach(), self._offsets)
+        gradient, _ = self._sample.loss.derivatives(whole_scores, self._target)
         return (scores * (gradient * (self.weights / self.weights.sum(0).clamp(min=1e-12)))).sum()

@@ -10,6 +10,9 @@ from clearsum_training.engine.folds import assign_folds
 from clearsum_training.losses.likelihoods import Loss, effective_weights
 from clearsum_training.specification import FitContext, Validation
 
+# Enough to find an intercept to float32's precision, among the widest offsets allowed.
+BISECTIONS = 32
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -18,6 +21,7 @@ class Sample:
     positions: [features, rows], on the fine axes
     folds: [rows], the one bag that leaves the row out
     groups: [rows], if the user named a column of groups
+    offsets: [rows], if the loss sees them added to the scores. The fit's scores never hold them.
     """
 
     positions: Tensor
@@ -27,6 +31,7 @@ class Sample:
     groups: Tensor | None
     bags: int
     loss: Loss
+    offsets: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.target)
@@ -46,6 +51,7 @@ class Sample:
             weights=self.weights[chosen],
             folds=self.folds[chosen],
             groups=None if self.groups is None else self.groups[chosen],
+            offsets=None if self.offsets is None else self.offsets[chosen],
         )
 
     def bag_weights(self) -> Tensor:
@@ -55,11 +61,30 @@ class Sample:
 
     def intercept(self) -> Tensor:
         """Return the scores of a model with no components, as [outputs, 1]."""
-        return self.loss.best_constant(self.target, self.weights)[:, None]
+        constant = self.loss.best_constant(self.target, self.weights)[:, None]
+        if self.offsets is None:
+            return constant
+        # At `low` no row's score is above the constant, and at `high` none is below it.
+        low, high = constant - self.offsets.max(), constant - self.offsets.min()
+        for _ in range(BISECTIONS):
+            middle = (low + high) / 2
+            gradient = self.derivatives(middle.expand(len(self), 1, 1))[0]
+            is_above = (gradient[:, 0, 0] * self.weights).sum(dtype=torch.float64) > 0
+            low, high = torch.where(is_above, low, middle), torch.where(is_above, middle, high)
+        return (low + high) / 2
+
+    def losses(self, scores: Tensor) -> Tensor:
+        """`scores` is [rows, outputs, bags], and the result is [rows, bags]."""
+        return self.loss.value(add_offsets(scores, self.offsets), self.target)
 
     def derivatives(self, scores: Tensor) -> tuple[Tensor, Tensor]:
         """`scores` is [rows, outputs, bags], and may cover only the first rows."""
-        return self.loss.derivatives(scores, self.target[: len(scores)])
+        return self.loss.derivatives(add_offsets(scores, self.offsets), self.target[: len(scores)])
+
+
+def add_offsets(scores: Tensor, offsets: Tensor | None) -> Tensor:
+    """`scores` is [rows, outputs, bags], and may cover only the first rows of `offsets`."""
+    return scores if offsets is None else scores + offsets[: len(scores), None, None]
 
 
 def deal_rows(
@@ -69,6 +94,7 @@ def deal_rows(
     loss: Loss,
     validation: Validation,
     context: FitContext,
+    offsets: Floats | None = None,
 ) -> tuple[Sample, Bools, Ints]:
     """Shuffle rows into folds. Also return which are held out, and where those came from."""
     bags, every = context.options.bags, context.recipe.engine.hold_out_every
@@ -88,5 +114,6 @@ def deal_rows(
         groups=None if groups is None else torch.tensor(groups[shuffle], device=device).long(),
         bags=bags,
         loss=loss,
+        offsets=None if offsets is None else tensor(offsets[shuffle]),
     )
     return sample, held_out, shuffle[held_out]

@@ -15,6 +15,7 @@ from clearsum.cells.text import USUALLY_MISSING
 from clearsum.core.features import Feature
 from clearsum.core.formula import JOINER
 from clearsum.core.policy import Policy
+from clearsum.core.tasks import LINKS
 from clearsum.errors import ClearsumError, InputError, quote
 from clearsum.review.outcomes import Rows, read_outcomes, usable_rows, with_offsets
 from clearsum.scoring.encoding import Encoder
@@ -128,7 +129,23 @@ def _read_outcomes(
     except ClearsumError as error:  # The rows that were dropped may be the cause.
         raise ClearsumError("\n".join([str(error), *notes])) from None
     # What an offset may hold depends on the task, so it is read after the target.
-    return with_offsets(rows.frame, rows.weights, options.offsets(target.task)), target
+    rows = with_offsets(rows.frame, rows.weights, options.offsets(target.task))
+    if options.offset is not None:
+        _check_offset(options.offset, rows.offsets, target, notes)
+    return rows, target
+
+
+def _check_offset(name: str, offsets: Floats, target: Target, notes: list[str]) -> None:
+    if LINKS[target.task] == "identity" and not np.ptp(target.values - offsets):
+        raise ClearsumError(
+            f"the target minus the offset {quote(name)} is the same in every row, so nothing is "
+            "left to fit"
+        )
+    if target.task == "binary" and offsets.min() >= 0 and 0 < offsets.max() <= 1:
+        notes.append(
+            f"the offset {quote(name)} lies between 0 and 1, and is read as log-odds; if it holds "
+            "probabilities p, give log(p / (1 - p)) instead"
+        )
 
 
 def _with_other_bad_columns(
@@ -138,13 +155,14 @@ def _with_other_bad_columns(
     target, roles, errors = options.target, roles_of(options), [first]
     with suppress(ClearsumError):
         frame = usable_rows(frame, target, None, (), []).frame
+    # Where the task is not known to have narrower bounds, a regression's apply.
+    offsets = options.offsets(
+        "regression" if options.task is None or options.task == "multiclass" else options.task
+    )
     readers: list[Callable[[], object]] = [
         partial(read_target, frame, target, options.task, options.positive, as_given=True),
         partial(usable_rows, frame, target, options.weight, (), []),
-        *(
-            partial(usable_rows, frame, target, None, [offset], [])
-            for offset in options.offsets(options.task or "regression")  # It has the widest bounds.
-        ),
+        *(partial(usable_rows, frame, target, None, [offset], []) for offset in offsets),
         *(
             partial(build_feature, frame, name, options, recipe, [])
             for name in frame.names

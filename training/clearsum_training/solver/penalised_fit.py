@@ -182,7 +182,7 @@ class PenalisedFit:
 
     def loss(self, scores: Tensor) -> float:
         """Return the objective's first term."""
-        losses = self.sample.loss.value(scores[..., None], self.sample.target)[:, 0]
+        losses = self.sample.losses(scores[..., None])[:, 0]
         return float((losses * self.sample.weights).sum(dtype=torch.float64)) / self.noise
 
     def rise(self, place: int, change: Floats) -> tuple[float, float]:

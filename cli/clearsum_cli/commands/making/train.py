@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     data.add_argument("--weight", metavar="COL", help="a column of row weights")
     data.add_argument("--exposure", metavar="COL", help="predictions are in proportion to it")
-    data.add_argument("--offset", metavar="COL", help="it is added to a log-link score")
+    data.add_argument("--offset", metavar="COL", help="it is added to the score, on its scale")
     data.add_argument("--power", type=float, metavar="P", help="for tweedie (default: 1.5)")
     data.add_argument("--quantile", type=float, metavar="Q", help="for quantile (default: 0.5)")
     for flag, text in (
