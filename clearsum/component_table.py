@@ -18,7 +18,7 @@ FEATURE_PREFIX = "feature:"
 
 def component_table(file: ModelFile, name: str) -> pa.Table:
     """`Model.table` describes the result."""
-    metadata, place = file.metadata, _find_component(file.metadata, name)
+    metadata, place = file.metadata, find_component(file.metadata, name)
     table = file.formula.tables[place]
     features = [file.formula.features[each] for each in file.formula.components[place]]
     *slots, outputs = np.indices(table.shape).reshape(table.ndim, -1)
@@ -47,7 +47,7 @@ def component_table(file: ModelFile, name: str) -> pa.Table:
     return pa.table(columns | own)
 
 
-def _find_component(metadata: Metadata, name: str) -> int:
+def find_component(metadata: Metadata, name: str) -> int:
     """A name may list its features in any order."""
     spellings = {
         JOINER.join(features): place

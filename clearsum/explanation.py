@@ -1,9 +1,10 @@
 """Predictions with their breakdown by component, their attributions and their reasons."""
 
 import json
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 import pyarrow as pa
@@ -39,11 +40,27 @@ class Points:
     contributions: Ints
 
 
+@dataclass(frozen=True)
+class _Origin:
+    """Where rows stood in a batch of `count`, and their labels if it was a pandas frame."""
+
+    places: range
+    count: int
+    index: Any = None
+
+    def part(self, rows: slice) -> "_Origin":
+        index = None if self.index is None else self.index[rows]
+        return _Origin(self.places[rows], self.count, index)
+
+
 class Explanation:
     """The predictions for some rows, each with its exact breakdown. Made by `Model.explain`.
 
     For every row, `intercept + offset + contributions.sum() == score`. In a multiclass model, the
     attributes marked * have one more axis at the end, with the classes in the order of `labels`.
+
+    `result[3]` is the explanation of one row, which a notebook draws as a waterfall. Negative
+    places, slices and loops work as for a list, and each gives an `Explanation`.
 
     Attributes
     ----------
@@ -74,11 +91,12 @@ class Explanation:
     --------
     >>> result = model.explain(applications)
     >>> dict(zip(result.components, result.contributions[0]))
-    >>> result.to_arrow(reasons=True)
+    >>> result[0].reasons[0]
+    >>> applications.join(result.to_pandas(reasons=True))
     """
 
-    # `inputs`, `values`, `mean`, `chosen_class` and `flag_kinds` are the interface for Clearsum's
-    # own packages; docs/architecture.md describes it.
+    # `inputs`, `values`, `mean`, `chosen_class`, `flag_kinds` and `with_index_of` are the
+    # interface for Clearsum's own packages; docs/architecture.md describes it.
 
     def __init__(
         self,
@@ -95,6 +113,8 @@ class Explanation:
         self.values = inputs[:, : len(explainer.metadata.features)]
         self.offset = None if offsets is None else offsets[:, 0]
         self._terms = contributions
+        self._arrays = inputs, offsets, score, mean, contributions
+        self._origin = _Origin(range(len(inputs)), len(inputs))
         multiclass = explainer.metadata.task == "multiclass"
         self._outputs: slice | int = slice(None) if multiclass else 0
         self.labels = explainer.metadata.labels
@@ -110,20 +130,60 @@ class Explanation:
     def __len__(self) -> int:
         return len(self.score)
 
+    def __getitem__(self, rows: SupportsIndex | slice) -> "Explanation":
+        """Return the explanation of one row, or of a slice. Rows go by place, never by label."""
+        if not isinstance(rows, slice):
+            place = self._place(rows)
+            rows = slice(place, place + 1)
+        # Copies, so that keeping one row does not keep the whole batch in memory.
+        arrays: list[Any] = [None if each is None else each[rows].copy() for each in self._arrays]
+        part = Explanation(self._explainer, *arrays)
+        part._origin = self._origin.part(rows)
+        return part
+
+    def __iter__(self) -> Iterator["Explanation"]:
+        return (self[row] for row in range(len(self)))
+
+    def _place(self, row: SupportsIndex) -> int:
+        try:
+            place = operator.index(row)
+        except TypeError:
+            raise TypeError(
+                f"an explanation takes a row's place or a slice, not {type(row).__name__}; for "
+                "columns, labels or masks, use to_pandas()"
+            ) from None
+        if not -len(self) <= place < len(self):
+            raise IndexError(f"there is no row {place} in an explanation of {self._row_count}")
+        return place % len(self)
+
+    @property
+    def _row_count(self) -> str:
+        return "1 row" if len(self) == 1 else f"{len(self)} rows"
+
+    def with_index_of(self, data: Any) -> Self:
+        """Keep the index of the explained rows for `to_pandas`, if they are a pandas frame."""
+        if hasattr(data, "iloc"):
+            self._origin = _Origin(range(len(self)), len(self), data.index)
+        return self
+
     def __repr__(self) -> str:
-        return f"<Explanation of {len(self)} rows by {len(self.components)} components>"
+        return f"<Explanation of {self._row_count} by {len(self.components)} components>"
 
     def _repr_html_(self) -> str:
         from clearsum.display.notebook import show_predictions  # Matplotlib is slow to import.
 
         rows = map(self._for_display, range(len(self)))
-        return show_predictions(self._explainer.metadata, rows, len(self))
+        return show_predictions(self._explainer.metadata, rows, self._origin.count)
 
     def _for_display(self, row: int) -> dict[str, Any]:
         """Return one row's results. In a multiclass model, they are the predicted class's."""
         output = int(np.argmax(self.score[row]))
         pairs = zip(self._explainer.metadata.features, self.values[row], strict=True)
+        index = self._origin.index
         return {
+            "place": self._origin.places[row],
+            "index": None if index is None else index[row : row + 1].tolist()[0],
+            "points": None if self.points is None else self.points.total[row],
             "values": {feature.name: decode_value(feature, value) for feature, value in pairs},
             "prediction": self.prediction[row].item(),
             "probability": None if self.probability is None else np.max(self.probability[row]),
@@ -205,6 +265,16 @@ class Explanation:
         columns.append(("flags", self._flags_as_text()))
         fields = [pa.field(name, array.type, nullable=False) for name, array in columns]
         return pa.table([array for _, array in columns], schema=pa.schema(fields))
+
+    def to_pandas(self, contributions: bool = True, reasons: bool = False) -> Any:
+        """Return the columns of `to_arrow` as a pandas frame. Only this method needs pandas.
+
+        If the rows came from a pandas frame, the result has their index, so the two can be joined.
+        Otherwise its index is each row's place among the rows that were explained.
+        """
+        frame, origin = self.to_arrow(contributions, reasons).to_pandas(), self._origin
+        frame.index = origin.places if origin.index is None else origin.index.copy()
+        return frame
 
     @property
     def chosen_class(self) -> Ints:

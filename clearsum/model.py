@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 
 from clearsum.arrays import Floats
 from clearsum.cells.frame import as_frame
-from clearsum.component_table import component_table
+from clearsum.component_table import component_table, find_component
 from clearsum.explanation import Explainer, Explanation
 from clearsum.format.model_file import ModelFile, parse, read_model_file
 from clearsum.scoring.encoding import Encoder
 from clearsum.scoring.offset import total_offset
 from clearsum.scoring.session import INPUT, OFFSET, Device, Session, output_name
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def load(path: str | PathLike[str], device: Device = "cpu") -> "Model":
@@ -115,7 +118,7 @@ class Model:
         InputError
             If a column is absent or a cell cannot be read. Its `problems` lists them.
         """
-        return self.explain_encoded(self.encode(data))
+        return self.explain_encoded(self.encode(data)).with_index_of(data)
 
     def table(self, name: str) -> pa.Table:
         """Return one component's table, with a row for each of its cells.
@@ -158,6 +161,37 @@ class Model:
         >>> model.table("income").to_pandas().plot(x="income", y=["lower", "contribution", "upper"])
         """
         return component_table(self.file, name)
+
+    def plot(self, name: str) -> "Figure":
+        """Draw one component.
+
+        A main effect is a curve, or a dot for each level, with its 95% interval. A pair is a heat
+        map. A joint lattice has one for each two of its features, averaged over the others. Every
+        class of a multiclass model is drawn. With a log link, the values are relativities.
+
+        Parameters
+        ----------
+        name : str
+            As for `table`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A notebook shows it as a cell's result, and `savefig` saves it. It is not one of
+            pyplot's figures, so it opens no window and need not be closed.
+
+        Raises
+        ------
+        ClearsumError
+            If the model has no such component.
+
+        Examples
+        --------
+        >>> model.plot("age & region").savefig("age-by-region.png", dpi=200)
+        """
+        from clearsum.display.plot import plot_component  # Matplotlib is slow to import.
+
+        return plot_component(self.file, find_component(self.metadata, name))
 
     def describe(self) -> dict[str, Any]:
         """Return the features, components, policy and training summary as plain data.

@@ -5,7 +5,8 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, ParamSpec
 
@@ -52,21 +53,33 @@ if sys.platform != "win32":
     )
 
 
+@contextmanager
+def styled() -> Iterator[None]:
+    """Draw in this block. Matplotlib's settings are put back after it."""
+    with _drawing, matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+        yield
+
+
+def as_svg(figure: Figure) -> Markup:
+    file = io.StringIO()
+    figure.savefig(
+        file, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    )
+    return Markup("<svg" + file.getvalue().partition("<svg")[2])
+
+
 def chart(draw: Callable[_Arguments, Axes]) -> Callable[_Arguments, Markup]:
     """Make a function that draws on new axes return their figure as SVG."""
 
     @wraps(draw)
-    def as_svg(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> Markup:
-        file = io.StringIO()
-        with _drawing, matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+    def drawn(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> Markup:
+        with styled():
             figure = draw(*arguments, **options).figure
             assert isinstance(figure, Figure)
-            no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-            figure.savefig(file, format="svg", metadata=no_metadata)
-        return Markup("<svg" + file.getvalue().partition("<svg")[2])
+            return as_svg(figure)
 
-    return as_svg
+    return drawn
 
 
 def new_axes(
@@ -76,11 +89,14 @@ def new_axes(
     right: float = 0.35,
     top: float = 0.1,
     width: float = WIDTH,
+    figure: Figure | None = None,
 ) -> Axes:
     """`height` is that of the axes. Margins are given, since Matplotlib's own layout is slow."""
     total = bottom + height + top
     box = left / width, bottom / total, 1 - (left + right) / width, height / total
-    return Figure((width, total)).add_axes(box)
+    figure = figure or Figure()
+    figure.set_size_inches(width, total)
+    return figure.add_axes(box)
 
 
 def text_width(labels: Sequence[str]) -> float:

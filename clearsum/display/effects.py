@@ -1,13 +1,15 @@
 """A component's table: a curve for a main effect, and heat maps for the others."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import combinations
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations, cycle
 
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
 
 from clearsum.arrays import Floats, Ints
 from clearsum.core.features import Feature, NumericFeature
@@ -15,12 +17,15 @@ from clearsum.core.formula import coarse_shares
 from clearsum.display import canvas
 from clearsum.display.canvas import LINE, Ticks, chart, new_axes, number, shorten, text_width
 from clearsum.display.ruler import make_ruler, slot_labels
+from clearsum.display.steps import Steps
 from clearsum.format.metadata import Metadata
 from clearsum.format.model_file import ModelFile
 
 UNITS = {"identity": "contribution", "logit": "log-odds", "softmax": "score", "log": "relativity"}
 DENSITY_HEIGHT = 0.16
 KNOTS_LABELLED = 6
+# As a share of a table's largest value. Centring leaves rounding noise within a band.
+FLAT = 1e-9
 
 
 @dataclass(frozen=True)
@@ -30,33 +35,80 @@ class Picture:
     note: str = ""
 
 
-def draw_component(file: ModelFile, place: int) -> Iterator[Picture]:
-    metadata, table = file.metadata, file.formula.tables[place]
-    name = metadata.components[place].name
-    features = [file.formula.features[each] for each in file.formula.components[place]]
-    # Of a multiclass model's outputs, those that this component moves most.
-    outputs = np.argsort(-table.reshape(-1, metadata.outputs).std(axis=0), kind="stable")
-    if len(features) == 1:
-        shown = np.sort(outputs[: len(canvas.SERIES)])
-        direction = {1: "Never falls.", -1: "Never rises.", 0: ""}[features[0].monotone]
-        some = f" The {len(shown)} classes that it moves most." * (len(shown) < len(outputs))
-        yield Picture(name, _curve(metadata, features[0], table, shown), direction + some)
-        return
+@dataclass(frozen=True)
+class Panel:
+    """A chart that is yet to be drawn. `draw` sizes the figure for it, and adds its axes."""
 
+    title: str
+    draw: Callable[[Figure], Axes]
+    note: str
+
+
+def draw_component(file: ModelFile, place: int) -> Iterator[Picture]:
+    """Of a multiclass model's classes, draw only those that this component moves most."""
+    metadata, table = file.metadata, file.formula.tables[place]
+    outputs = np.argsort(-table.reshape(-1, metadata.outputs).std(axis=0), kind="stable")
+    if len(file.formula.components[place]) == 1:
+        shown = np.sort(outputs[: len(canvas.SERIES)])
+        panels = [_curve_panel(file, place, shown)]
+        some = f"The {len(shown)} classes that it moves most." * (len(shown) < len(outputs))
+    else:
+        panels = list(_heat_map_panels(file, place, outputs[:1]))
+        label = metadata.labels[outputs[0]] if metadata.outputs > 1 else None
+        some = f"For {label}, the class that it moves most." * (label is not None)
+    for panel in panels:
+        yield Picture(panel.title, chart(panel.draw)(Figure()), f"{panel.note} {some}".strip())
+
+
+def every_panel(file: ModelFile, place: int) -> Iterator[Panel]:
+    """Cover every class, with notes that need no page around them."""
+    metadata, outputs = file.metadata, np.arange(file.metadata.outputs)
+    features = metadata.components[place].features
+    if len(features) > 1:
+        for panel, output in zip(_heat_map_panels(file, place, outputs), cycle(outputs)):
+            of_class = f"For {shorten(metadata.labels[output])}." if len(outputs) > 1 else ""
+            yield replace(panel, note=f"{panel.note} {of_class}".strip())
+        return
+    legend = "Grey bars: training rows."
+    if features[0] in metadata.standard_errors:
+        legend = f"Shading: 95% interval. {legend}"
+    elif features[0] in metadata.spreads:
+        legend = f"Shading: one standard deviation across the bags, not an interval. {legend}"
+    for some in np.array_split(outputs, -(-len(outputs) // len(canvas.SERIES))):
+        panel = _curve_panel(file, place, some)
+        yield replace(panel, note=f"{panel.note} {legend}".strip())
+
+
+def _curve_panel(file: ModelFile, place: int, outputs: Ints) -> Panel:
+    feature = file.formula.features[file.formula.components[place][0]]
+    draw = partial(_curve, file.metadata, feature, file.formula.tables[place], outputs)
+    return Panel(
+        feature.name, draw, {1: "Never falls.", -1: "Never rises.", 0: ""}[feature.monotone]
+    )
+
+
+def _heat_map_panels(file: ModelFile, place: int, outputs: Ints) -> Iterator[Panel]:
+    """For each two of the features, yield a map for each of `outputs`, on one scale of colours."""
+    metadata = file.metadata
+    features = [file.formula.features[each] for each in file.formula.components[place]]
     shares = [coarse_shares(each, 2, np.array(metadata.shares[each.name])) for each in features]
-    for pair in combinations(range(len(features)), 2):
-        cells, notes = table[..., outputs[0]], []
-        for other in sorted(set(range(len(features))) - set(pair), reverse=True):
+    for first, second in combinations(range(len(features)), 2):
+        cells, notes = file.formula.tables[place][..., outputs], []
+        for other in sorted(set(range(len(features))) - {first, second}, reverse=True):
             cells = np.average(cells, axis=other, weights=shares[other])
             notes.append(f"Averaged over {features[other].name}.")
-        if metadata.outputs > 1:
-            notes.append(f"For {metadata.labels[outputs[0]]}, the class that it moves most.")
-        across, up = (_Side(features[each], shares[each]) for each in pair)
-        yield Picture(name, _heat_map(metadata, cells, across, up), " ".join(notes))
+        across = _Side(features[first], shares[first], cells)
+        up = _Side(features[second], shares[second], cells.swapaxes(0, 1))
+        cells = cells[np.ix_(across.slots, up.slots)]
+        largest = float(np.abs(cells).max()) or 1.0
+        for own in cells.T:
+            draw = partial(_heat_map, metadata, own, largest, across, up)
+            yield Panel(metadata.components[place].name, draw, " ".join(notes))
 
 
-@chart
-def _curve(metadata: Metadata, feature: Feature, table: Floats, outputs: Ints) -> Axes:
+def _curve(
+    metadata: Metadata, feature: Feature, table: Floats, outputs: Ints, figure: Figure
+) -> Axes:
     ruler = make_ruler(feature, np.array(metadata.shares[feature.name]))
     margins = metadata.margins(feature.name)
     if margins is None:  # The caption in macros.html says which of the two is drawn.
@@ -64,7 +116,8 @@ def _curve(metadata: Metadata, feature: Feature, table: Floats, outputs: Ints) -
     bands = np.stack([table - margins, table, table + margins])
     bands, neutral = (np.exp(bands), 1) if metadata.link == "log" else (bands, 0)
     legend_lines = 0 if metadata.outputs == 1 else 1 + (len(outputs) > 3)
-    axes = new_axes(2.1, bottom=ruler.ticks.height + 0.25, top=0.15 + 1.3 * LINE * legend_lines)
+    top = 0.15 + 1.3 * LINE * legend_lines
+    axes = new_axes(2.1, bottom=ruler.ticks.height + 0.25, top=top, figure=figure)
     axes.axhline(neutral, color=canvas.GREY, linewidth=0.6)
     for rank, output in enumerate(outputs):
         own, colour = bands[..., output], canvas.SERIES[rank]
@@ -108,28 +161,61 @@ def add_density(axes: Axes, places: Floats, shares: Floats, width: float) -> Non
 
 
 class _Side:
-    """One side of a heat map: the slots that training filled, each as wide as the next."""
+    """One side of a heat map: the slots that training filled, each as wide as the next.
 
-    def __init__(self, feature: Feature, shares: Floats) -> None:
+    `slots` are those shown, of which the first `knots` are in order. `marks` are the places of the
+    `labels`: the middle of a cell, or for a step the border between two.
+    """
+
+    def __init__(self, feature: Feature, shares: Floats, cells: Floats) -> None:
+        """The first axis of `cells` is this feature's."""
         self.title = shorten(feature.name, 32)
-        self.knots = len(feature.pair_knots) if isinstance(feature, NumericFeature) else 0
-        self.slots = np.flatnonzero((shares > 0) | (np.arange(len(shares)) < self.knots))
-        some = np.linspace(0, self.knots - 1, min(self.knots, KNOTS_LABELLED)).round().astype(int)
-        self.marks = np.concatenate([some, np.arange(self.knots, len(self.slots))])
-        labels = slot_labels(feature, 2)
-        self.labels = [labels[each] for each in self.slots[self.marks]]
+        labels, first_other = slot_labels(feature, 2), 0
+        knots: Ints = np.empty(0, np.int64)
+        named: dict[float, str] = {}
+        if isinstance(feature, NumericFeature):
+            first_other = len(feature.pair_knots)
+            knots, named = _knots_shown(feature, labels, cells[:first_other])
+        others = first_other + np.flatnonzero(shares[first_other:] > 0)
+        named |= {place: labels[slot] for place, slot in enumerate(others, start=len(knots))}
+        self.knots, self.slots = len(knots), np.concatenate([knots, others])
+        self.marks = np.array(sorted(named), np.float64)
+        self.labels = [named[each] for each in self.marks]
+        self.is_dense = bool((np.diff(self.marks) <= 1).any())
 
 
-@chart
-def _heat_map(metadata: Metadata, cells: Floats, across: _Side, up: _Side) -> Axes:
-    cells = cells[np.ix_(across.slots, up.slots)].T
+def _knots_shown(
+    feature: NumericFeature, labels: list[str], cells: Floats
+) -> tuple[Ints, dict[float, str]]:
+    """Return the knots that get a cell, and the labels by their places among those cells."""
+    knots, steps = np.arange(len(cells)), Steps(feature.pair_knots)
+    if feature.kind == "boolean":
+        ends = np.unique(knots[[0, -1]])
+        return ends, {place: labels[knot] for place, knot in enumerate(ends)}
+    changes = np.abs(np.diff(cells, axis=0)[~steps.jumps])
+    if steps.are_bands and (changes <= FLAT * np.abs(cells).max()).all():
+        edges = steps.stop_of[1:][steps.jumps]
+        firsts = knots[np.concatenate([[True], steps.jumps])]
+        return firsts, {place + 0.5: steps.label(stop) for place, stop in enumerate(edges)}
+    named: dict[float, str] = {
+        knots[steps.stop_of == stop].mean(): steps.label(stop)
+        for stop in np.flatnonzero(steps.is_edge).tolist()
+    }
+    some = np.linspace(0, len(knots) - 1, min(len(knots), KNOTS_LABELLED)).round().astype(int)
+    clear = [knot for knot in some.tolist() if all(abs(knot - edge) > 1 for edge in named)]
+    return knots, named | {knot: labels[knot] for knot in clear}
+
+
+def _heat_map(
+    metadata: Metadata, cells: Floats, largest: float, across: _Side, up: _Side, figure: Figure
+) -> Axes:
+    """`cells` is [up, across], and `largest` is the size that gets the deepest colour."""
     left, right = text_width(up.labels) + 0.45, 1.15
     columns = len(across.slots)
-    width = max(canvas.WIDTH, left + right + 0.135 * columns * (np.diff(across.marks) == 1).any())
+    width = max(canvas.WIDTH, left + right + 0.135 * columns * across.is_dense)
     ticks = Ticks(across.marks, across.labels, (-0.5, columns - 0.5), width - left - right)
-    height = max(2.3, 0.135 * len(up.slots) * (np.diff(up.marks) == 1).any())
-    axes = new_axes(height, left, ticks.height + 0.25, right, width=width)
-    largest = float(np.abs(cells).max()) or 1.0
+    height = max(2.3, 0.135 * len(up.slots) * up.is_dense)
+    axes = new_axes(height, left, ticks.height + 0.25, right, width=width, figure=figure)
     image = axes.imshow(
         cells,
         "RdBu_r",
@@ -147,7 +233,7 @@ def _heat_map(metadata: Metadata, cells: Floats, across: _Side, up: _Side) -> Ax
     axes.set(xlabel=across.title, ylabel=up.title)
 
     span = width - left - right
-    bar = axes.figure.colorbar(image, axes.inset_axes((1 + 0.1 / span, 0, 0.12 / span, 1)))
+    bar = figure.colorbar(image, axes.inset_axes((1 + 0.1 / span, 0, 0.12 / span, 1)))
     marks = np.array([-largest, 0, largest])
     shown = np.exp(marks) if metadata.link == "log" else marks
     bar.set_ticks(marks.tolist(), labels=[number(each, 3) for each in shown])

@@ -19,7 +19,7 @@ def show_model(file: ModelFile, name: str) -> str:
 
 
 def show_predictions(metadata: Metadata, rows: Iterable[dict[str, Any]], count: int) -> str:
-    """Draw the first few of `count` rows."""
+    """Draw the first few of `rows`, which come from a batch of `count`."""
     shown = []
     for row in islice(rows, ROWS_SHOWN):
         waterfall = draw_waterfall(

@@ -58,3 +58,13 @@ def test_a_state_dict_fills_a_new_network(release, name):
     network = results.untrained_network(rows, stored["points"], stored["lattice"])
     network.load_state_dict(torch.load(FIXTURES / release / f"{name}-state.pt"))
     assert_same_outputs(network, stored)
+
+
+@pytest.mark.parametrize(("release", "name"), cases("estimators"))
+def test_a_pickled_estimator_has_feature_importances(release, name):
+    estimator = unpickled(release, name)
+    importances = dict(
+        zip(estimator.feature_names_in_, estimator.feature_importances_, strict=True)
+    )
+    assert {name for name, each in importances.items() if each > 0} == {*estimator.model_.features}
+    assert sum(importances.values()) == pytest.approx(1)

@@ -51,7 +51,7 @@ def read_features(estimator: BaseEstimator, X: Any, reset: bool) -> Frame:
     validate_data(estimator, shaped, reset=reset, skip_check_array=True)
     if reset and is_named:
         estimator.feature_names_in_ = np.array(labels, object)
-    return replace(frame, names=_own_names(estimator))
+    return replace(frame, names=column_names(estimator))
 
 
 def _labels_of(X: Any) -> list[Any] | None:
@@ -60,14 +60,15 @@ def _labels_of(X: Any) -> list[Any] | None:
     return list(getattr(X, "column_names", X.columns)) if hasattr(X, "columns") else None
 
 
-def _own_names(estimator: BaseEstimator) -> list[str]:
+def column_names(estimator: BaseEstimator) -> list[str]:
+    """Return the names that the model knows the columns of `fit` by."""
     places = [f"x{each}" for each in range(estimator.n_features_in_)]
     return [name.strip() for name in getattr(estimator, "feature_names_in_", places)]
 
 
 def _by_label(estimator: BaseEstimator, frame: Frame) -> Frame | None:
     """Return the columns that `fit` was given, or None if they can only go by place."""
-    names, labels = _own_names(estimator), getattr(estimator, LABELS, None)
+    names, labels = column_names(estimator), getattr(estimator, LABELS, None)
     if frame.names == labels:
         return None
     if {*names} <= {*frame.names}:

@@ -26,6 +26,7 @@ from clearsum.model import Model
 from clearsum_training.estimator_inputs import (
     Columns,
     as_target,
+    column_names,
     read_features,
     warn_of_other_row_order,
     with_outcomes,
@@ -82,6 +83,17 @@ class _Additive(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the components' mean absolute contributions in training."""
+        check_is_fitted(self, "model_")
+        sizes = np.zeros(self.n_features_in_)
+        places = {name: place for place, name in enumerate(column_names(self))}
+        for component in self.model_.metadata.components:
+            for name in component.features:
+                sizes[places[name]] += component.importance / len(component.features)
+        return sizes / sizes.sum() if sizes.any() else sizes
+
     def explain(self, X: Any) -> Explanation:
         """Return the predictions with their contributions, attributions and reasons.
 
@@ -98,7 +110,7 @@ class _Additive(BaseEstimator):
             differ from that of `classes_`.
         """
         check_is_fitted(self)
-        return self.model_.explain(read_features(self, X, reset=False))
+        return self.model_.explain(read_features(self, X, reset=False)).with_index_of(X)
 
     def export(self, path: str | PathLike[str]) -> None:
         """Write the model as one ONNX file, for `clearsum.load` and every command.
@@ -237,6 +249,10 @@ class AdditiveClassifier(ClassifierMixin, _Additive):
         The labels, sorted. With two, scores and contributions are about `classes_[1]`.
     model_ : clearsum.Model
         The fitted model. `model_.describe()` gives its components and its held-out metric.
+    feature_importances_ : array [columns]
+        For each column of `X`, its share of the components' mean absolute contributions on the
+        training rows. A pair or a joint lattice is shared equally among its features. Unused
+        columns get 0, and the rest add up to 1 unless the model is a constant.
     n_features_in_ : int
         The number of columns that `fit` was given. The model may use fewer.
     feature_names_in_ : array of str
@@ -387,6 +403,10 @@ class AdditiveRegressor(RegressorMixin, _Additive):
     ----------
     model_ : clearsum.Model
         The fitted model. `model_.describe()` gives its components and its held-out metric.
+    feature_importances_ : array [columns]
+        For each column of `X`, its share of the components' mean absolute contributions on the
+        training rows. A pair or a joint lattice is shared equally among its features. Unused
+        columns get 0, and the rest add up to 1 unless the model is a constant.
     n_features_in_ : int
         The number of columns that `fit` was given. The model may use fewer.
     feature_names_in_ : array of str
