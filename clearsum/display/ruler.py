@@ -87,7 +87,7 @@ def _of_bands(
     dots = last + 1.0 + np.arange(len(slots))
     marks = np.flatnonzero(steps.is_edge)
     marks = marks[:: -(-len(marks) // MOST_LEVELS)]
-    texts = [*map(steps.label, marks), *labels[count:]]
+    texts = [*map(steps.label, marks.tolist()), *labels[count:]]
     return Ruler(
         title=f"{title} (not to scale)",
         ticks=Ticks(np.concatenate([marks, dots]), texts, (first - 0.1, dots[-1] + 0.6)),
@@ -132,17 +132,8 @@ def _of_numbers(
         title += " (tails compressed)"
     marks = marks[np.abs(place_of(marks) - 0.5) <= 0.53]
     marks = marks if len(marks) > 1 else knots[[0, -1]]
-    named: dict[float, str] = {}
-    edges = [(knots[stop], steps.label(stop)) for stop in np.flatnonzero(steps.is_edge).tolist()]
-    for value, text in edges:
-        if all(abs(place_of(value) - other) > NEAREST_EDGE for other in named):
-            named[float(place_of(value))] = text
-    usual = zip(place_of(marks).tolist(), distinct_numbers(marks.tolist()), strict=True)
-    named |= {
-        place: text
-        for place, text in usual
-        if all(abs(place - edge) > NEAREST_MARK for edge in named)
-    }
+    usual = dict(zip(place_of(marks).tolist(), distinct_numbers(marks.tolist()), strict=True))
+    named = _with_edges(usual, steps, place_of(knots))
     places = sorted(named)
 
     slots = np.arange(count, len(labels))
@@ -170,3 +161,16 @@ def _of_numbers(
         bar_shares=np.concatenate([heights, shares[slots]]),
         bar_width=0.85 / DENSITY_BARS,
     )
+
+
+def _with_edges(usual: dict[float, str], steps: Steps, stop_places: Floats) -> dict[float, str]:
+    """Return labels by place: those of the steps, and those of `usual` that still have room."""
+    edges: dict[float, str] = {}
+    for stop in np.flatnonzero(steps.is_edge).tolist():
+        if all(abs(stop_places[stop] - other) > NEAREST_EDGE for other in edges):
+            edges[stop_places[stop]] = steps.label(stop)
+    return edges | {
+        place: text
+        for place, text in usual.items()
+        if all(abs(place - edge) > NEAREST_MARK for edge in edges)
+    }
