@@ -10,14 +10,32 @@ from clearsum.errors import ClearsumError, InputError, ModelFileError
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
+    from clearsum.editing.steps import band, edit
     from clearsum.explanation import Explanation
     from clearsum.exports.sql import sql
     from clearsum.model import Model, load
 
-__all__ = ["ClearsumError", "Explanation", "InputError", "Model", "ModelFileError", "load", "sql"]
+__all__ = [
+    "ClearsumError",
+    "Explanation",
+    "InputError",
+    "Model",
+    "ModelFileError",
+    "band",
+    "edit",
+    "load",
+    "sql",
+]
 
 # Imported on first use, so that the training core runs where onnx and pydantic are absent.
-_HOMES = {"Explanation": "explanation", "Model": "model", "load": "model", "sql": "exports.sql"}
+_HOMES = {
+    "Explanation": "explanation",
+    "Model": "model",
+    "load": "model",
+    "band": "editing.steps",
+    "edit": "editing.steps",
+    "sql": "exports.sql",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,6 +4,7 @@ import json
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
@@ -27,6 +28,7 @@ class Explainer:
         self.intercept = file.formula.intercept
         self.components = tuple(component.name for component in metadata.components)
         self.encoder = encoder
+        self.formula, self.whole_points = file.formula, metadata.whole_points()
         self.attributor = Attributor(file.formula, metadata.shares)
         self.reason_finder = ReasonFinder(metadata.features, self.attributor, metadata.policy)
 
@@ -229,6 +231,8 @@ class Explanation:
         """Scorecard points, if the model was trained with them."""
         if self._policy.points is None:
             return None
+        if self._explainer.whole_points:
+            return self._points_on_card(*self._explainer.whole_points)
         intercept = self._explainer.intercept
         base = int(self._policy.running_points(intercept)[0])
         running = self._policy.running_points(self.contributions.cumsum(axis=1) + intercept)
@@ -296,6 +300,19 @@ class Explanation:
         else:
             pushes = self.attributions * self._policy.adverse_sign
         return self._explainer.reason_finder.find(self.values, pushes)
+
+    def _points_on_card(self, base: int, tables: list[Ints]) -> Points:
+        formula = self._explainer.formula
+
+        @cache
+        def slots(feature: int, order: int) -> Ints:
+            return formula.features[feature].axis(order).locate(self.values[:, feature])[0]
+
+        pairs = zip(formula.components, tables, strict=True)
+        points = np.column_stack(
+            [table[tuple(slots(each, len(own)) for each in own)] for own, table in pairs]
+        )
+        return Points(base + points.sum(axis=1), base, points)
 
     def _reasons_as_text(self) -> Iterator[tuple[str, pa.Array]]:
         texts = pa.array([*self._explainer.reason_finder.texts, ""])

@@ -13,7 +13,7 @@ from clearsum.arrays import Floats
 from clearsum.cells.frame import as_frame
 from clearsum.component_table import component_table, find_component
 from clearsum.explanation import Explainer, Explanation
-from clearsum.format.model_file import ModelFile, parse, read_model_file
+from clearsum.format.model_file import ModelFile, parse, read_model_file, write_model_file
 from clearsum.scoring.encoding import Encoder
 from clearsum.scoring.offset import total_offset
 from clearsum.scoring.session import INPUT, OFFSET, Device, Session, output_name
@@ -193,12 +193,23 @@ class Model:
 
         return plot_component(self.file, find_component(self.metadata, name))
 
+    def export(self, path: str | PathLike[str]) -> None:
+        """Write the model as one ONNX file, for `clearsum.load` and every command.
+
+        Parameters
+        ----------
+        path : str or path
+            By convention it ends in `.onnx`. An existing file is replaced once the new one is
+            whole.
+        """
+        write_model_file(self.file, Path(path))
+
     def describe(self) -> dict[str, Any]:
         """Return the features, components, policy and training summary as plain data.
 
         This is what `clearsum inspect --json` prints.
         """
-        bulky = {"shares", "standard_errors", "baseline"}
+        bulky = {"shares", "standard_errors", "baseline", "card", "holds", "tables_sha256"}
         metadata = self.metadata.model_dump(mode="json", exclude=bulky)
         intercept = self.file.formula.intercept.tolist()
         offsets = [{"name": each.name, "kind": each.kind} for each in self.metadata.offsets]
@@ -208,6 +219,8 @@ class Model:
             "format_version": self.file.format_version,
             "intercept": intercept if len(intercept) > 1 else intercept[0],
             "reasons_for": self.metadata.reasons_for,
+            "parent": self.metadata.history[-1].parent if self.metadata.history else None,
+            "bands": self.metadata.band_count,
             **metadata,
             "offsets": offsets,
             "offset": offsets[0] if offsets else None,  # Users' programs read this key.

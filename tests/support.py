@@ -228,7 +228,7 @@ def finished(formula, described_like=None, values=None, **changes):
     values = probe_rows(formula.features) if values is None else values
     shares = [np.array(each) for each in metadata.shares.values()]
     population = Population(shares, values, np.ones(len(values)), np.zeros(len(values)))
-    known = vars(metadata) | {"evidence": {}} | changes
+    known = vars(metadata) | {"evidence": {}, "stand_ins": None} | changes
     declared = {field.name: known[field.name] for field in fields(Declaration)}
     return finish(formula, population, Declaration(**declared))
 

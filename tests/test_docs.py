@@ -1,9 +1,12 @@
 import ast
 import re
+import shutil
 
 import pytest
 
 import clearsum
+from clearsum.files.writing import write_rows
+from clearsum_cli.loans import generate_applications
 from clearsum_service.keys import Keys
 from clearsum_service.settings import Settings
 from clearsum_training.options import Options
@@ -112,3 +115,16 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
 def test_the_example_keys_load(tmp_path):
     (tmp_path / "keys.toml").write_text(*blocks("operations.md", "toml"))
     assert Keys(tmp_path / "keys.toml").rights["audit-team"] == {"decisions"}
+
+
+def test_the_examples_of_editing_run(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "exported_models" / "loans.onnx", tmp_path)
+    for seed, name in enumerate(("loans.csv", "next-quarter.csv")):
+        write_rows(generate_applications(2000, seed), tmp_path / name)
+    (tmp_path / "changes.yaml").write_text(*blocks("editing.md", "yaml"))
+    for line in blocks("editing.md", "sh")[0].splitlines():
+        assert cli(*line.split()[1:])[::2] == (0, "")
+    exec(*blocks("editing.md", "python"), {})
+    history = clearsum.load("card.onnx").describe()["history"]
+    assert [step["action"] for step in history] == ["edit", "band", "refit"]

@@ -43,6 +43,10 @@ class Bins(BaseModel):
         return self.model_copy(update={"counts": tuple(self.count(values).tolist())})
 
 
+# The bins of a score whose distribution is not known, after an edit with no rows at hand.
+UNKNOWN = Bins(cuts=(), counts=(0, 0))
+
+
 class Baseline(BaseModel):
     """The training distribution of each feature, in order, and of each output's score."""
 

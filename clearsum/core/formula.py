@@ -1,12 +1,14 @@
 """A model's numbers as plain arrays: what a fit produces, and what a model file holds."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 from typing import Literal
 
 import numpy as np
 
-from clearsum.arrays import Floats
+from clearsum.arrays import Floats, Ints
 from clearsum.core.features import Axis, Feature
 
 Hierarchy = Literal["strong", "weak", "none"]
@@ -58,16 +60,39 @@ class Formula:
 
 def read_table(table: Floats, axes: list[Axis], values: Floats) -> Floats:
     """Interpolate a table multilinearly at `values`, which has one column for each axis."""
-    located = [axis.locate(column) for axis, column in zip(axes, values.T, strict=True)]
     total = np.zeros((len(values), table.shape[-1]))
+    for cell, weight in _corners(axes, values):
+        total += weight[:, None] * table[cell]
+    return total
+
+
+def spread_rows(axes: list[Axis], values: Floats, amounts: Floats) -> Floats:
+    """The reverse of `read_table`: share each row's `amounts` among the cells that it reads."""
+    shape = [axis.size for axis in axes]
+    total = np.zeros((amounts.shape[1], prod(shape)))
+    for cell, weight in _corners(axes, values):
+        places = np.ravel_multi_index(cell, shape)
+        total += [np.bincount(places, weight * each, prod(shape)) for each in amounts.T]
+    return total.T.reshape(*shape, -1)
+
+
+def _corners(axes: list[Axis], values: Floats) -> Iterator[tuple[tuple[Ints, ...], Floats]]:
+    """Yield each corner of the rows' cells, with its weight."""
+    located = [axis.locate(column) for axis, column in zip(axes, values.T, strict=True)]
     for corner in product((0, 1), repeat=len(axes)):
         weight = np.ones(len(values))
         cell = []
         for step, axis, (slots, fractions) in zip(corner, axes, located, strict=True):
             weight *= fractions if step else 1 - fractions
             cell.append(np.minimum(slots + step, axis.size - 1))
-        total += weight[:, None] * table[tuple(cell)]
-    return total
+        yield tuple(cell), weight
+
+
+def read_along(table: Floats, along: int, axis: Axis, values: Floats) -> Floats:
+    """Interpolate along one of a table's axes, which then has one slot for each of `values`."""
+    slots, fractions = axis.locate(values)
+    low, high = (table.take(slots + step, along, mode="clip") for step in (0, 1))
+    return low + fractions.reshape(-1, *[1] * (table.ndim - along - 1)) * (high - low)
 
 
 def coarse_shares(feature: Feature, order: int, fine: Floats) -> Floats:

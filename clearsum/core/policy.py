@@ -26,6 +26,18 @@ class Scorecard(BaseModel):
     points_to_double: float = Field(default=20, gt=0, le=1e6)
 
 
+class Action(BaseModel):
+    """What an applicant can do about a feature: which way, how far, and to which levels."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    move: Literal["up", "down", "any"] = "any"
+    at_most: float | None = Field(default=None, gt=0)
+    to: tuple[str, ...] = ()
+
+
 class Policy(BaseModel):
     """`wording` is keyed by feature, joint lattice or group; `code_wording` by feature and code."""
 
@@ -38,6 +50,7 @@ class Policy(BaseModel):
     code_wording: dict[str, dict[str, Wording]] = {}
     groups: dict[str, tuple[str, ...]] = {}
     points: Scorecard | None = None
+    actions: dict[str, Action] = {}
 
     @property
     def adverse_sign(self) -> int:
@@ -54,6 +67,17 @@ class Policy(BaseModel):
         if len(labels) > 2:
             return f"the predicted {target}"
         return f"{target} = {labels[self.adverse == 'higher']}"
+
+    @property
+    def points_for_each_unit(self) -> float:
+        """What a rise of 1 in the score does to the points."""
+        assert self.points is not None
+        return -self.adverse_sign * self.points.points_to_double / math.log(2)
+
+    def score_at(self, points: float) -> float:
+        assert self.points is not None
+        at_base = -self.adverse_sign * math.log(self.points.base_odds)
+        return at_base + (points - self.points.base_score) / self.points_for_each_unit
 
     def running_points(self, running_scores: Floats) -> Ints:
         """Round running totals, not terms: their differences then add up to the rounded total."""

@@ -15,3 +15,5 @@ LINKS: dict[Task, Link] = {
     "gamma": "log",
     "tweedie": "log",
 }
+# Each task has one of these metrics as its loss.
+LOSSES = ("log_loss", "rmse", "deviance", "pinball")

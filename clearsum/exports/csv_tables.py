@@ -15,6 +15,7 @@ from clearsum.core.features import CategoricalFeature
 from clearsum.core.policy import code_name
 from clearsum.core.slots import slots_of
 from clearsum.errors import ClearsumError
+from clearsum.exports.card import write_card
 from clearsum.files.replacing import partial_beside
 from clearsum.files.writing import write_rows
 from clearsum.format.model_file import ModelFile
@@ -33,13 +34,17 @@ def write_tables(file: ModelFile, folder: Path) -> None:
         folder = folder.resolve()
         with partial_beside(folder) as staged:
             staged.mkdir()
-            for name, table in _tables(file):
-                write_rows(table, staged / name)
-            guide = files("clearsum.exports").joinpath("templates/tables.txt").read_bytes()
-            (staged / "README.txt").write_bytes(guide)
+            (write_card if file.metadata.card else _write_curves)(file, staged)
             staged.replace(folder)
     except OSError as error:
         raise ClearsumError(f"cannot write to {folder}: {error.strerror}") from error
+
+
+def _write_curves(file: ModelFile, folder: Path) -> None:
+    for name, table in _tables(file):
+        write_rows(table, folder / name)
+    guide = files("clearsum.exports").joinpath("templates/tables.txt").read_bytes()
+    (folder / "README.txt").write_bytes(guide)
 
 
 def _tables(file: ModelFile) -> Iterator[tuple[str, pa.Table]]:

@@ -1,24 +1,26 @@
 """What a model file says about itself."""
 
+from math import prod
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import (
     AliasChoices,
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     field_validator,
     model_validator,
 )
 
-from clearsum.arrays import Floats
+from clearsum.arrays import Floats, Ints
 from clearsum.core.baseline import Baseline
 from clearsum.core.features import Feature
 from clearsum.core.formula import Component, Hierarchy
 from clearsum.core.policy import Policy
 from clearsum.core.tasks import LINKS, Label, Link, Task
+from clearsum.format.card import Card, by_slot
+from clearsum.format.history import HeldOutKind, Hold, Step
+from clearsum.format.section import Section
 from clearsum.scoring.encoding import UnseenPolicy
 from clearsum.scoring.offset import POINTS_WITH_OFFSET, Offset, check_offsets
 
@@ -26,11 +28,7 @@ from clearsum.scoring.offset import POINTS_WITH_OFFSET, Offset, check_offsets
 INTERVAL_REACH = 1.96
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-
-class Detail(_Section):
+class Detail(Section):
     """A departure from a component's smooth shape, which the data demanded.
 
     `at` is in the user's values, with None for missing. It has one entry for a main effect, two
@@ -41,7 +39,7 @@ class Detail(_Section):
     at: tuple[float | str | None, ...] = ()
 
 
-class Evidence(_Section):
+class Evidence(Section):
     """Why a component is in the model.
 
     kept_for:
@@ -57,14 +55,14 @@ class Evidence(_Section):
     detail: tuple[Detail, ...] = ()
 
 
-class StandIn(_Section):
+class StandIn(Section):
     """Another candidate feature, used or not, that largely predicts a main effect."""
 
     feature: str
     correlation: float = Field(description="Of that prediction with the contribution")
 
 
-class ComponentInfo(_Section):
+class ComponentInfo(Section):
     name: str
     features: tuple[str, ...] = Field(min_length=1, max_length=4)
     importance: float = Field(description="Mean absolute contribution on the training data")
@@ -74,7 +72,7 @@ class ComponentInfo(_Section):
     )
 
 
-class PathPoint(_Section):
+class PathPoint(Section):
     """The held-out loss of the sum of this many components, the largest ones.
 
     In format 1, it is that of a separate, quick fit of this size.
@@ -84,12 +82,12 @@ class PathPoint(_Section):
     loss: float
 
 
-class TrainingSummary(_Section):
+class TrainingSummary(Section):
     rows: int
     features: int = Field(description="Candidate features, used or not")
     left_out: dict[str, str] = Field(description="Columns that could not be features, and why")
     data_sha256: str = Field(description="Of the training rows, as they were understood")
-    validation: Literal["random", "group", "time", "file"]
+    validation: HeldOutKind
     held_out_rows: int
     held_out: dict[str, float] = Field(description="Metrics on rows that no choice depended on")
     path: tuple[PathPoint, ...]
@@ -98,7 +96,7 @@ class TrainingSummary(_Section):
     options: dict[str, Any]
 
 
-class Metadata(_Section):
+class Metadata(Section):
     task: Task
     task_parameter: float | None = Field(description="The Tweedie power, or the quantile")
     link: Link
@@ -125,6 +123,10 @@ class Metadata(_Section):
     baseline: Baseline
     policy: Policy = Policy()
     training: TrainingSummary
+    history: tuple[Step, ...] = Field(default=(), description="From the first fit on")
+    holds: tuple[Hold, ...] = ()
+    card: Card | None = Field(default=None, description="Only for a banded model")
+    tables_sha256: str | None = Field(default=None, description="Of the tables that these describe")
 
     @field_validator("offsets", mode="before")
     @classmethod
@@ -164,11 +166,23 @@ class Metadata(_Section):
             raise ValueError("only a binary model has points")
         if self.policy.points is not None and self.offsets:
             raise ValueError(POINTS_WITH_OFFSET)
+        if self.card and not (
+            self.card.fits(self.features, {each.name: each.features for each in self.components})
+            and (self.card.base_points is None) == (self.policy.points is None)
+        ):
+            raise ValueError("the card does not match the components")
         return self
 
     @property
     def outputs(self) -> int:
         return len(self.labels) if self.task == "multiclass" else 1
+
+    @property
+    def band_count(self) -> int | None:
+        """How many bands and cells a banded model's card has."""
+        if not (card := self.card):
+            return None
+        return sum(prod(card.shape(each.features)) for each in self.components)
 
     @property
     def reasons_for(self) -> str:
@@ -180,6 +194,18 @@ class Metadata(_Section):
             return None
         errors: Floats = np.reshape(self.standard_errors[feature], (-1, self.outputs))
         return INTERVAL_REACH * errors
+
+    def whole_points(self) -> tuple[int, list[Ints]] | None:
+        """Return a banded scorecard's base points, and each component's points by slot."""
+        if not (card := self.card) or card.base_points is None:
+            return None
+        return card.base_points, [
+            by_slot(
+                np.reshape(card.points[each.name], card.shape(each.features)),
+                [card.bands[name] for name in each.features],
+            )
+            for each in self.components
+        ]
 
     def component_indices(self) -> tuple[Component, ...]:
         places = {feature.name: place for place, feature in enumerate(self.features)}

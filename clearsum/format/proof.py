@@ -9,7 +9,7 @@ import onnx
 
 from clearsum.arrays import Floats
 from clearsum.core.features import CategoricalFeature, Feature
-from clearsum.core.formula import Formula, is_allowed, read_table
+from clearsum.core.formula import JOINER, Formula, Hierarchy, is_allowed, read_table
 from clearsum.errors import quote
 from clearsum.format.model_file import ModelFile, build_graph
 from clearsum.format.probes import probe_rows
@@ -28,31 +28,35 @@ class Check:
 
 
 def prove(file: ModelFile) -> list[Check]:
-    formula = file.formula
-    checks = [
-        Check(f"hierarchy: {file.metadata.hierarchy}", next(_hierarchy_faults(file), "")),
-        Check("additivity: the graph adds up these tables", _additivity_fault(file)),
-    ]
-    for place, feature in enumerate(formula.features):
-        if feature.monotone:
+    hierarchy, *monotonicity = prove_tables(file.formula, file.metadata.hierarchy)
+    additivity = Check("additivity: the graph adds up these tables", _additivity_fault(file))
+    return [hierarchy, additivity, *monotonicity]
+
+
+def prove_tables(formula: Formula, hierarchy: Hierarchy) -> list[Check]:
+    """The checks that need no graph. `formula` must be centred."""
+    checks = [Check(f"hierarchy: {hierarchy}", next(_hierarchy_faults(formula, hierarchy), ""))]
+    for place in formula.used_features:
+        if (feature := formula.features[place]).monotone:
             direction = "increasing" if feature.monotone > 0 else "decreasing"
             claim = f"monotonicity: {direction} in {quote(feature.name)}"
             checks.append(Check(claim, _monotonicity_fault(formula, place)))
     return checks
 
 
-def _hierarchy_faults(file: ModelFile) -> Iterator[str]:
-    components = file.formula.components
+def _hierarchy_faults(formula: Formula, hierarchy: Hierarchy) -> Iterator[str]:
+    components = formula.components
     mains = {each[0] for each in components if len(each) == 1}
-    for component, info in zip(components, file.metadata.components, strict=True):
-        if not is_allowed(component, mains, file.metadata.hierarchy):
-            absent = [file.formula.features[each].name for each in component if each not in mains]
-            yield f"{quote(info.name)} has no main effect for {' or '.join(map(quote, absent))}"
+    for component in components:
+        name = quote(JOINER.join(formula.features[each].name for each in component))
+        if not is_allowed(component, mains, hierarchy):
+            absent = [formula.features[each].name for each in component if each not in mains]
+            yield f"{name} has no main effect for {' or '.join(map(quote, absent))}"
         if (
             len(component) > 2
             and sum(not set(component).isdisjoint(each) for each in components) > 1
         ):
-            yield f"the joint lattice {quote(info.name)} shares a feature with another component"
+            yield f"the joint lattice {name} shares a feature with another component"
 
 
 def _additivity_fault(file: ModelFile) -> str:

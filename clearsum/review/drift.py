@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from clearsum.arrays import Ints
-from clearsum.core.baseline import Baseline, by_level
+from clearsum.core.baseline import UNKNOWN, Baseline, by_level
 from clearsum.core.features import CategoricalFeature
 from clearsum.format.model_file import ModelFile
 
@@ -95,4 +95,5 @@ def measure_drift(
         for place, (name, bins, actual) in enumerate(
             zip([*features, *classes], baseline.series, counts, strict=True)
         )
+        if bins != UNKNOWN
     ]

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from clearsum.arrays import Bools, Floats
-from clearsum.core.tasks import Task
+from clearsum.core.tasks import LOSSES, Task
 
 
 def measure(
@@ -34,6 +34,10 @@ def measure(
         "deviance": mean(_deviance(np.exp(score), target, parameter)),
         "actual_over_expected": mean(target) / mean(np.exp(score)),
     }
+
+
+def loss_among(metrics: dict[str, float]) -> float:
+    return next(metrics[name] for name in LOSSES if name in metrics)
 
 
 def _deviance(expected: Floats, target: Floats, power: float) -> Floats:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from clearsum.files.parts import FileOptions
 
 EXTRAS = {
-    "train": ("torch", "numba", "yaml", "sklearn"),
+    "train": ("torch", "numba", "sklearn"),
     "serve": ("bentoml", "fastapi", "pydantic_settings", "prometheus_client", "filelock"),
     "dask": ("distributed",),
 }

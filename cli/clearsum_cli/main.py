@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from clearsum.errors import ClearsumError
 from clearsum.version import VERSION
 from clearsum_cli.commands.checking import audit, drift, inspect, report, verify
-from clearsum_cli.commands.making import demo, train
+from clearsum_cli.commands.making import band, demo, edit, train
 from clearsum_cli.commands.using import score, serve, sql, tables
 from clearsum_cli.suggestions import SuggestingParser
 
@@ -19,6 +19,8 @@ INTERRUPTED = 130
 COMMANDS = {
     "demo": demo,
     "train": train,
+    "edit": edit,
+    "band": band,
     "score": score,
     "serve": serve,
     "inspect": inspect,

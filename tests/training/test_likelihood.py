@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
-from clearsum_training.solver.likelihood import Likelihood, gain_of, z_of
+from clearsum.core.likelihood import Likelihood, gain_of, z_of
 
 SEEDS = st.integers(0, 2**32)
 

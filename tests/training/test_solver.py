@@ -10,13 +10,14 @@ from scipy.special import expit, log_softmax, softmax
 
 from clearsum.core.features import CategoricalFeature, NumericFeature
 from clearsum.core.formula import read_table
+from clearsum.core.monotone import remove_falls
 from clearsum_training.engine.positions import locate_rows
 from clearsum_training.engine.sample import Sample
 from clearsum_training.losses.likelihoods import LogisticLoss, SoftmaxLoss, SquaredLoss
 from clearsum_training.solver import design as design_module
 from clearsum_training.solver.blocks import Block, Term
 from clearsum_training.solver.design import Design
-from clearsum_training.solver.monotone import converge_monotone, remove_falls
+from clearsum_training.solver.monotone import converge_monotone
 from clearsum_training.solver.penalised_fit import PenalisedFit
 
 A = NumericFeature(name="a", knots=(0, 0.2, 0.3, 0.6, 0.8, 1), pair_knots=(0, 0.3, 1))

@@ -11,15 +11,13 @@ from clearsum.core.slots import decode_value
 from clearsum.errors import quote
 from clearsum.format.finishing import Declaration, Population, describe_components
 from clearsum.format.metadata import Detail, Evidence, PathPoint, TrainingSummary
-from clearsum.review.metrics import measure
+from clearsum.review.metrics import loss_among, measure
 from clearsum_training.losses.scaled import LossFunction, evaluate
 from clearsum_training.pipeline import FitResult
 from clearsum_training.prepare.dataset import Dataset
 from clearsum_training.solver.blocks import Block
 
 LEAST_GAIN = 0.001
-# Each task has one of these metrics as its loss.
-LOSSES = ("log_loss", "rmse", "deviance", "pinball")
 PATH_POINTS = 12
 # Held-out metrics past these usually mean that a feature gives the target away.
 TOO_GOOD = {"auc": 0.9999, "r2": 0.9999}
@@ -107,7 +105,7 @@ def _held_out(
     for size in range(count + 1):
         scores = scores + contribution(largest_first[size - 1]) if size else scores
         if size in sizes and (metrics := measured(scores)):
-            loss = next(metrics[name] for name in LOSSES if name in metrics)
+            loss = loss_among(metrics)
             if function is not None:
                 losses = evaluate(function, scores, examples.target[rows])
                 loss = float(np.average(losses, weights=examples.weights[rows]))

@@ -4,16 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from clearsum.cells.frame import DecimalMark
-from clearsum.cells.text import cell_text
 from clearsum.core.formula import Hierarchy
-from clearsum.core.policy import Policy, Scorecard, Wording
+from clearsum.core.policy import Action, Policy, Scorecard, Wording
 from clearsum.core.tasks import LINKS, Task
 from clearsum.errors import ClearsumError, quote, suggest
 from clearsum.files.parts import FileOptions
+from clearsum.files.yaml_files import NULLS, Text, Texts, as_list, read_yaml
 from clearsum.scoring.encoding import UnseenPolicy
 from clearsum.scoring.offset import POINTS_WITH_OFFSET, Offset
 from clearsum_training.specification import FitOptions
@@ -26,23 +25,11 @@ TASKS_OF_OPTIONS = {
 RIVAL_OPTIONS = ("validation", "group", "time")
 
 
-def _as_text(value: object) -> object:
-    return cell_text(value) if isinstance(value, bool | int | float) else value
-
-
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str | int | float) else value
-
-
 def _as_lists(value: object) -> object:
     is_flat = (
         isinstance(value, list | tuple) and value and all(isinstance(each, str) for each in value)
     )
     return [value] if is_flat else value
-
-
-Text = Annotated[str, BeforeValidator(_as_text)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
 
 
 class Options(BaseModel):
@@ -78,7 +65,7 @@ class Options(BaseModel):
     decreasing: Texts = ()
     order: dict[Text, Texts] = {}
     joint: Annotated[tuple[Texts, ...], BeforeValidator(_as_lists)] = ()
-    keep: Annotated[tuple[Texts, ...], BeforeValidator(_as_list)] = ()
+    keep: Annotated[tuple[Texts, ...], BeforeValidator(as_list)] = ()
     forbidden_pairs: Annotated[tuple[Texts, ...], BeforeValidator(_as_lists)] = ()
     unpaired: Texts = ()
     hierarchy: Hierarchy = FitOptions.hierarchy
@@ -100,6 +87,7 @@ class Options(BaseModel):
     code_wording: dict[Text, Wording | dict[Text, Wording]] = {}
     groups: dict[Text, Texts] = {}
     points: Scorecard | None = None
+    actions: dict[Text, Action] = {}
 
     # The run
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -150,29 +138,14 @@ def make_options(values: Mapping[str, Any]) -> Options:
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """Read options from YAML. Values stay text for now: YAML would read the label `no` as false."""
-    try:
-        values = yaml.load(path.read_bytes(), _TextLoader)
-    except OSError as error:
-        raise ClearsumError(f"cannot read {path}: {error.strerror}") from error
-    except yaml.YAMLError as error:
-        raise ClearsumError(f"cannot read {path}: {error}") from error
+    values = read_yaml(path)
     if not isinstance(values, dict | None):
         raise ClearsumError(f"cannot read {path}: it must hold lines of the form `option: value`")
     return {
         str(name).replace("-", "_"): value
         for name, value in (values or {}).items()
-        if value not in ("", "null", "~")
+        if value not in NULLS
     }
-
-
-class _TextLoader(yaml.BaseLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        mapping = super().construct_mapping(node, deep)
-        names = [key.value for key, _ in node.value]
-        if len(mapping) < len(names):
-            raise yaml.YAMLError(f"{quote(max(names, key=names.count))} is given twice")
-        return mapping
 
 
 def _describe(error: Any) -> str:

@@ -18,6 +18,7 @@ import torch
 from clearsum.arrays import Floats, Ints
 from clearsum.core.features import Feature
 from clearsum.core.formula import Component, Formula
+from clearsum.core.monotone import remove_falls
 from clearsum_training.engine.layout import Layout
 from clearsum_training.engine.positions import locate_rows
 from clearsum_training.engine.progress import Progress
@@ -31,7 +32,6 @@ from clearsum_training.selection.start import Start
 from clearsum_training.selection.twins import later_twins
 from clearsum_training.shapes.axes import Axes
 from clearsum_training.solver.intervals import standard_errors
-from clearsum_training.solver.monotone import remove_falls
 from clearsum_training.solver.opposition import opposed_features
 from clearsum_training.solver.penalised_fit import PenalisedFit
 from clearsum_training.specification import FitContext, Structure, Validation

@@ -50,8 +50,10 @@ def summarise(model: dict[str, Any], most_components: int | None = None) -> str:
     kinds = ", ".join(count(number, kind) for kind, number in orders.items())
     lines = [
         describe_task(model["task"], model["target"], model["labels"]),
+        *(f"{each['kind'].capitalize()}: {printable(each['name'])}" for each in model["offsets"]),
         f"Reasons for: {printable(model['reasons_for'])}",
         f"Components: {len(components)} ({kinds}); hierarchy: {model['hierarchy']}",
+        *([f"Bands and cells: {model['bands']:,}"] if model["bands"] else []),
         f"Features used: {len(model['features'])} of {training['features']}",
         f"Held out: {describe_held_out(training)}",
         *_constraints(model["features"]),

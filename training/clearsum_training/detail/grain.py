@@ -8,11 +8,11 @@ test for a component, however many functions it has.
 import numpy as np
 
 from clearsum.arrays import Floats
+from clearsum.core.likelihood import gain_of
 from clearsum_training.recipe import DetailRecipe
 from clearsum_training.shapes.axes import Axes, Axis, largest_products, principal_functions
 from clearsum_training.solver.blocks import Block, Term
 from clearsum_training.solver.design import CellSums
-from clearsum_training.solver.likelihood import gain_of
 
 # Multiples of the variance with which the rows measure the largest function.
 RATIOS_TRIED = np.logspace(-1.5, 3, 20)[:, None]

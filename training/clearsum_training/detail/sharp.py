@@ -14,11 +14,11 @@ import numpy as np
 from scipy.stats import norm
 
 from clearsum.arrays import Floats
+from clearsum.core.likelihood import gain_of
 from clearsum_training.recipe import DetailRecipe
 from clearsum_training.shapes.axes import Axes, Axis
 from clearsum_training.solver.blocks import Block, DetailKind, Term
 from clearsum_training.solver.design import CellSums
-from clearsum_training.solver.likelihood import gain_of
 
 SHARP_KINDS: tuple[DetailKind, ...] = ("step", "kink", "spike", "corner")
 # The smooth functions of a table this small already reach each of its cells.

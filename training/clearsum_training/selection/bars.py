@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from scipy.stats import norm
 
 from clearsum.core.formula import Component
+from clearsum.core.likelihood import z_of
 from clearsum_training.recipe import EvidenceRecipe
-from clearsum_training.solver.likelihood import z_of
 
 # A component with this much evidence counts as found, when the others' bars are set.
 FOUND = 2.5

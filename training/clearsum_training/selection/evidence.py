@@ -12,10 +12,10 @@ from functools import partial
 import numpy as np
 
 from clearsum.arrays import Bools, Floats
+from clearsum.core.likelihood import Likelihood, Posterior, z_of
 from clearsum_training.recipe import EvidenceRecipe
 from clearsum_training.solver.blocks import Block
 from clearsum_training.solver.design import Design, chunk_length
-from clearsum_training.solver.likelihood import Likelihood, Posterior, z_of
 from clearsum_training.solver.penalised_fit import PenalisedFit
 
 # What is switched off keeps this share of the variance with which the rows measure it. That is

@@ -9,9 +9,9 @@ import numpy as np
 from torch import Tensor
 
 from clearsum.arrays import Floats
+from clearsum.core.likelihood import MOST_VARIANCE, z_of
 from clearsum_training.solver.blocks import KeptFor
 from clearsum_training.solver.design import Design
-from clearsum_training.solver.likelihood import MOST_VARIANCE, z_of
 
 VARIANCES_TRIED = np.geomspace(1e-6, MOST_VARIANCE, 200)
 

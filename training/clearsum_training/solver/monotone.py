@@ -7,49 +7,19 @@ and each choice of the other features' slots. Only those that a solution breaks 
 down, and Newton's step is projected onto them in the Hessian's own metric.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from scipy.optimize import nnls
 
-from clearsum.arrays import Floats, Ints
-from clearsum.core.features import Feature
-from clearsum.core.formula import Component
+from clearsum.arrays import Floats
+from clearsum.core.monotone import Intervals
 from clearsum_training.solver.penalised_fit import CONVERGED, PenalisedFit
 
 MOST_STEPS, MOST_CUTS = 6, 40
 # A fall of this share of the largest gain is left to `remove_falls`.
 SLACK = 1e-5
-
-
-class _Intervals:
-    """The intervals between a monotone feature's fine knots, as one component's axis sees them."""
-
-    def __init__(self, features: Sequence[Feature], component: Component, feature: int) -> None:
-        own, order = features[feature], len(component)
-        self.shape = [features[each].axis(order).size for each in component]
-        self.axis, self.direction = component.index(feature), own.monotone
-        knots = own.axis().slot_values()[: own.axis().ordered]
-        places = np.add(*own.axis(order).locate(knots))
-        # Each lies inside one of the axis's own intervals, and spans this share of it.
-        self.inside, self.shares = places[:-1].astype(np.int64), np.diff(places)
-
-    def lines(self, cells: Floats) -> Floats:
-        """View [cells, ...] as [this axis's slots, all other axes' slots, ...]."""
-        moved = np.moveaxis(cells.reshape(*self.shape, *cells.shape[1:]), self.axis, 0)
-        return moved.reshape(len(moved), -1, *cells.shape[1:])
-
-    def gains(self, table: Floats) -> Floats:
-        """Return [intervals, other slots]: the change in the promised direction."""
-        changes = np.diff(self.lines(table), axis=0)[self.inside]
-        return np.asarray(self.direction * self.shares[:, None] * changes)
-
-    def gains_at(self, functions: Floats, intervals: Ints, slots: Ints) -> Floats:
-        """Return each function's gain at the given places, as [places, functions]."""
-        lines, low = self.lines(functions), self.inside[intervals]
-        changes = lines[low + 1, slots] - lines[low, slots]
-        return np.asarray(self.direction * self.shares[intervals, None] * changes)
 
 
 def converge_monotone(fit: PenalisedFit) -> None:
@@ -93,7 +63,7 @@ def _broken(fit: PenalisedFit, coefficients: Floats) -> Iterator[Floats]:
     """Yield, for each feature, the worst constraint of each interval on which the score falls."""
     for place, feature in enumerate(fit.features):
         own = [
-            (block, span, _Intervals(fit.features, block.component, place))
+            (block, span, Intervals(fit.features, block.component, place))
             for block, span in zip(fit.blocks, fit.spans, strict=True)
             if feature.monotone and place in block.component
         ]
@@ -107,27 +77,3 @@ def _broken(fit: PenalisedFit, coefficients: Floats) -> Iterator[Floats]:
             worst = each[falling].argmin(axis=1)
             rows[:, span] = intervals.gains_at(block.functions, falling, worst)
         yield rows
-
-
-def remove_falls(features: Sequence[Feature], tables: dict[Component, Floats]) -> None:
-    """Make the promise exact. The projection leaves tiny falls, and this adds what fills them.
-
-    `tables` are [cells, 1]. The filling is a function of one feature, so it breaks no other's.
-    """
-    for place, feature in enumerate(features):
-        own = {
-            component: _Intervals(features, component, place)
-            for component in sorted(tables, key=len)
-            if feature.monotone and place in component
-        }
-        if not own or feature.axis().ordered < 2:
-            continue
-        gains = [each.gains(tables[component][:, 0]).min(axis=1) for component, each in own.items()]
-        falls = np.maximum(-np.sum(gains, axis=0), 0)
-        component, intervals = next(iter(own.items()))
-        rises = np.zeros(feature.axis(len(component)).ordered - 1)
-        np.maximum.at(rises, intervals.inside, falls / intervals.shares.clip(1e-300))
-        filling = np.zeros(intervals.shape[intervals.axis])
-        filling[1 : len(rises) + 1] = feature.monotone * rises.cumsum()
-        slots = np.indices(intervals.shape)[intervals.axis].ravel()
-        tables[component] = tables[component] + filling[slots, None]

@@ -4,6 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
+from clearsum_cli.printing.history import step_lines
 from clearsum_cli.printing.summary import summarise
 
 
@@ -23,8 +24,13 @@ def run(arguments: argparse.Namespace) -> None:
     fits = (
         "of a quick fit" if description["format_version"] == 1 else "as they add up, largest first"
     )
-    print(f"\nComponents  Held-out loss {fits}")
-    for point in description["training"]["path"]:
+    if path := description["training"]["path"]:
+        print(f"\nComponents  Held-out loss {fits}")
+    for point in path:
         print(f"{point['components']:>10}  {point['loss']:.5g}")
     if notes := description["training"]["notes"]:
         print("\nNotes from training:", *notes, sep="\n  ")
+    if history := description["history"]:
+        print("\nHistory, from the first fit on:")
+    for step in history:
+        print("", *step_lines(step), sep="\n")

@@ -1,4 +1,4 @@
-"""Prove a model's hierarchy, additivity and monotonicity from its file."""
+"""Prove a model's hierarchy, additivity and monotonicity, and check its stored figures."""
 
 import argparse
 from pathlib import Path
@@ -11,11 +11,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from clearsum.format.figures import check_figures
     from clearsum.format.model_file import read_model_file
     from clearsum.format.proof import prove
 
     file = read_model_file(arguments.model)
-    checks = prove(file)
+    checks = [*prove(file), check_figures(file)]
     print(f"Model id: {file.id}")
     for check in checks:
         print(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from clearsum_cli.arguments import add_file_options, positive_integer, require_extras
+from clearsum_cli.commands.making.deriving import check_out, write_and_summarise
 from clearsum_cli.suggestions import one_of
 
 TASKS = ["binary", "multiclass", "regression", "poisson", "gamma", "tweedie", "quantile"]
@@ -24,6 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", metavar="COL", help="the column to predict")
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL.onnx")
     parser.add_argument("--config", type=Path, metavar="FILE.yaml", help="flags override it")
+    parser.add_argument(
+        "--from",
+        dest="parent",
+        type=Path,
+        metavar="OLD.onnx",
+        help="refit this model, moving it only as far as the data demands",
+    )
     parser.add_argument(
         "--dry-run", action="store_true", help="show how the file is understood, and stop"
     )
@@ -135,24 +143,46 @@ def run(arguments: argparse.Namespace) -> None:
         ]
         flags[option] = [*kept, *(getattr(arguments, option) or ())]
     values |= {name: value for name, value in flags.items() if value is not None}
-    train_file(arguments.data, arguments.out, values, arguments.dry_run)
+    if arguments.parent:
+        _refit_file(arguments.parent, arguments.data, arguments.out, values, arguments.dry_run)
+    else:
+        train_file(arguments.data, arguments.out, values, arguments.dry_run)
+
+
+def _refit_file(old: Path, data: Path, out: Path, values: dict[str, Any], dry_run: bool) -> None:
+    from clearsum.editing.rows import read_examples
+    from clearsum.files.reading import check_apart, read_file
+    from clearsum.format.model_file import read_model_file
+    from clearsum_cli.printing.summary import count, printable
+    from clearsum_training.refitting import inherit_options, refit_file
+
+    check_out(out, data, old)
+    parent = read_model_file(old)
+    options, features = inherit_options(parent.metadata, values), parent.metadata.features
+    validation = None
+    if options.validation:
+        check_apart(data, Path(options.validation))
+        validation = read_file(Path(options.validation), options.file, features)
+    frame = read_file(data, options.file, features)
+    if not dry_run:
+        write_and_summarise(refit_file(parent, frame, options, validation), out)
+        return
+    notes: list[str] = []
+    rows = read_examples(frame, parent.metadata, notes)[0]
+    for note in notes:
+        print(f"note: {printable(note)}", file=sys.stderr)
+    print(f"Data: {count(len(rows), 'row')}, hash {rows.fingerprint()}")
 
 
 def train_file(data: Path, out: Path, values: dict[str, Any], dry_run: bool = False) -> None:
-    from clearsum.errors import ClearsumError
     from clearsum.files.reading import check_apart, read_file
-    from clearsum.files.writing import check_destination
-    from clearsum.format.model_file import write_model_file
-    from clearsum.model import load
     from clearsum_cli.printing.columns import describe_columns
-    from clearsum_cli.printing.summary import count, describe_task, printable, summarise
+    from clearsum_cli.printing.summary import count, describe_task, printable
     from clearsum_training.options import make_options
     from clearsum_training.prepare.dataset import prepare
 
     options = make_options(values)
-    if out.suffix != ".onnx":
-        raise ClearsumError(f"cannot write {out}: a model's name must end in .onnx")
-    check_destination(out, data)
+    check_out(out, data)
     if options.validation:
         check_apart(data, Path(options.validation))
     frame = read_file(data, options.file)
@@ -178,5 +208,4 @@ def train_file(data: Path, out: Path, values: dict[str, Any], dry_run: bool = Fa
     file = train(dataset, show_progress=True)
     for note in file.metadata.training.notes[len(dataset.notes) :]:
         print(f"warning: {note}", file=sys.stderr)
-    write_model_file(file, out)
-    print(f"Wrote {out}\n{summarise(load(out).describe(), most_components=10)}")
+    write_and_summarise(file, out)

@@ -1,4 +1,4 @@
-"""Write a model as CSV tables, from which any score can be worked out by hand."""
+"""Write a model as CSV tables, or a banded one as its scorecard or tariff."""
 
 import argparse
 from pathlib import Path

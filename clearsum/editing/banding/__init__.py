@@ -1,0 +1,1 @@
+"""Turn curves into steps."""

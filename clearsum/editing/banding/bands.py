@@ -1,0 +1,243 @@
+"""Turn a model's curves into steps.
+
+1. Cut each feature into small pieces at round edges.                          pieces.py
+2. Join the pieces into the bands that keep most of the feature's effect.      cutting.py
+3. Join those into a small grid for the pairs, and drop the weak pairs.        grids.py
+4. Fit the bands' values to the smooth model's predictions, monotone as it is.
+
+Every band and every cell has the same price, and is there only if it keeps more than that.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clearsum.arrays import Ints
+from clearsum.core.features import Direction, Feature, NumericFeature
+from clearsum.core.formula import Component, Formula, is_allowed, read_table
+from clearsum.core.monotone import falls_along
+from clearsum.editing.banding.cutting import cut_line
+from clearsum.editing.banding.grids import MOST_PAIR_BANDS, MOST_PAIR_CODES, Cells, Grids, Side
+from clearsum.editing.banding.pieces import Pieces
+from clearsum.editing.draft import TOKEN_SHARE, Draft, numbered_bands
+from clearsum.editing.fitting.imitation import imitate
+from clearsum.editing.fitting.losses import loss_on_outcomes, loss_on_predictions
+from clearsum.editing.rows import Examples
+from clearsum.format.metadata import Metadata
+
+# As a share of the variance of the scores, or of a few times the outcomes' noise if that is less.
+PRICE, MOST_OVER_NOISE = 4e-4, 4
+# A band needs the share of the rows that the user asks for, and a pair's cell a part of that.
+FEWEST_BAND_ROWS, CELL_PART = 20, 0.1
+MOST_ROWS = 200_000
+# While a feature's bands are chosen, a partner counts as this many.
+PARTNER_BANDS = 4
+# Stands for the rows that a slot has had before, so that one with none here keeps its value.
+PAST_WEIGHT = 1e-6
+
+
+@dataclass(frozen=True)
+class Limits:
+    most_bands: int
+    least_share: float
+
+
+def make_bands(draft: Draft, rows: Examples, metadata: Metadata, limits: Limits) -> Draft:
+    """`draft` must be centred."""
+    banding = _Banding(draft, rows, metadata, limits)
+    kept = list(draft.tables)
+    while True:
+        main = {place: banding.cut(place, kept) for place in sorted(set().union(*kept))}
+        grids = banding.grids(main, kept)
+        weak = [
+            each
+            for each in kept
+            if len(each) == 2
+            and grids.worth(each) < 1
+            and not _was_asked_for(each, draft, metadata)
+        ]
+        if not weak or len(weak) == len(kept):
+            break
+        kept = [each for each in kept if each not in weak]
+    pair = {place: grids.sides[place].of_main_bands()[own] for place, own in main.items()}
+    kept = _without_flat_main_effects(kept, main, banding, metadata)
+    stepped = banding.stepped(kept, main, pair)
+
+    # A curve that only happens to be monotone stays so too, though it is still no promise.
+    guided = [
+        replace(each, monotone=each.monotone or _direction_of(draft, place))
+        for place, each in enumerate(stepped.features)
+    ]
+    fitted = imitate(_with_features(stepped, guided), draft.formula, kept, rows, metadata)
+    return banding.with_averages(_with_features(fitted, list(stepped.features)), main)
+
+
+class _Banding:
+    """The smooth model's contributions at the rows, from which every choice is made."""
+
+    def __init__(self, draft: Draft, rows: Examples, metadata: Metadata, limits: Limits) -> None:
+        self.draft, self.limits, self.all_rows = draft, limits, rows
+        self.fewest_rows = max(limits.least_share * len(rows), FEWEST_BAND_ROWS)
+        self.pieces = {
+            place: Pieces.of(draft, place, rows.values[:, place])
+            for place in draft.formula.used_features
+        }
+        sample = rows.sample(MOST_ROWS)
+        self.values, self.row_count = sample.values, len(rows) / len(sample)
+        self.located = {at: each.locate(sample.values[:, at]) for at, each in self.pieces.items()}
+        scores = draft.formula.scores(sample.values)
+        # An error costs most where the loss curves most.
+        weights = loss_on_predictions(metadata, sample, scores).derivatives(scores)[1].mean(axis=1)
+        spread = (weights @ (scores - weights @ scores) ** 2).sum()
+        noise = 1 / loss_on_outcomes(metadata, sample, scores).derivatives(scores)[1].mean()
+        self.weights = weights / (PRICE * min(spread, MOST_OVER_NOISE * noise) or 1)
+
+    def cells(self, component: Component, bands: list[Ints]) -> Cells:
+        """`bands` has, for each of the component's features, the band of each piece."""
+        table, formula = self.draft.tables[component], self.draft.formula
+        values = read_table(table, formula.axes(component), self.values[:, component])
+        shape, weights = [each.max() + 1 for each in bands], self.weights
+        of_rows = [own[self.located[place]] for place, own in zip(component, bands, strict=True)]
+        cells = np.ravel_multi_index(of_rows, shape)
+        rows = np.bincount(cells, minlength=np.prod(shape)) * self.row_count
+        if len(component) == 1:
+            slots = self.pieces[component[0]].locate(formula.axes(component)[0].slot_values())
+            past = PAST_WEIGHT * weights.sum() * (self.draft.shares[component[0]] + TOKEN_SHARE)
+            cells, weights = np.append(cells, bands[0][slots]), np.append(weights, past)
+            values = np.vstack([values, table])
+        sums = [np.bincount(cells, weights * each, len(rows)) for each in values.T]
+        own = np.column_stack(sums), np.bincount(cells, weights, len(rows)), rows
+        return Cells(*(each.astype(float).reshape(*shape, -1) for each in own))
+
+    def cut(self, place: int, kept: list[Component]) -> Ints:
+        """Return each piece's band: the line's, each code's, and one for all that is unread."""
+        pieces, sums, weights = self.pieces[place], [], []
+        for component in (each for each in kept if place in each):
+            bands = [self._rough_bands(each) for each in component]
+            bands[component.index(place)] = np.arange(pieces.count)
+            cells = self.cells(component, bands).along(component.index(place))
+            sums.append(cells.sums.reshape(pieces.count, -1))
+            weights.append(np.broadcast_to(cells.weights, cells.sums.shape).reshape(sums[-1].shape))
+        rows = np.bincount(pieces.locate(self.all_rows.values[:, place]), minlength=pieces.count)
+        labels = pieces.count + np.where(pieces.unread, pieces.count, np.arange(pieces.count))
+        if len(line := pieces.line):
+            labels[line] = cut_line(
+                np.hstack(sums)[line],
+                np.hstack(weights)[line],
+                rows[line].astype(float),
+                pieces.cuts,
+                pieces.forced,
+                self.limits.most_bands,
+                self.fewest_rows,
+            )
+        return np.unique(self._with_ties(place, labels), return_inverse=True)[1]
+
+    def _with_ties(self, place: int, labels: Ints) -> Ints:
+        """Codes that were merged with each other, or with levels, share their band."""
+        of_slots = self.pieces[place].locate(self.draft.features[place].axis().slot_values())
+        for slots in self.draft.held(place, 1, "tied"):
+            tied = of_slots[slots & ~self.draft.pinned(place, 1)]
+            apart = np.setdiff1d(tied, self.pieces[place].line)
+            labels[apart] = labels[tied].min(initial=labels.max())
+        return labels
+
+    def _rough_bands(self, place: int) -> Ints:
+        pieces = self.pieces[place]
+        rows = np.bincount(self.located[place], minlength=pieces.count)[pieces.line]
+        bands = np.full(pieces.count, PARTNER_BANDS)
+        bands[pieces.line] = PARTNER_BANDS * (rows.cumsum() - rows / 2) // (rows.sum() + 1)
+        return bands
+
+    def _side(self, place: int, bands: Ints, is_joined: bool) -> Side:
+        """A joint lattice is all that its features have, and so may keep all of their bands."""
+        pieces, count = self.pieces[place], bands.max() + 1
+        ordinary = bands[pieces.line].max(initial=-1) + 1
+        rows = np.bincount(bands[self.located[place]], minlength=count) * self.row_count
+        apart = (np.arange(count) >= ordinary) & (rows >= self.fewest_rows)
+        pinned = np.bincount(bands, pieces.pinned) > 0
+        most = MOST_PAIR_BANDS + min(apart.sum(), MOST_PAIR_CODES) + pinned.sum()
+        return Side(ordinary, pieces.has_order, apart, pinned, count if is_joined else most)
+
+    def grids(self, main: dict[int, Ints], kept: list[Component]) -> Grids:
+        joined = {place for each in kept if len(each) > 2 for place in each}
+        sides = {place: self._side(place, bands, place in joined) for place, bands in main.items()}
+        cells = {each: self.cells(each, [main[f] for f in each]) for each in kept if len(each) > 1}
+        for component, own in cells.items():
+            own.remove_means([axis for axis, place in enumerate(component) if (place,) in kept])
+        grids = Grids(sides, cells)
+        grids.coarsen(max(CELL_PART * self.fewest_rows, FEWEST_BAND_ROWS))
+        return grids
+
+    def stepped(self, kept: list[Component], main: dict[int, Ints], pair: dict[int, Ints]) -> Draft:
+        """Return the model with each band at the mean of its rows' contributions."""
+        features, shares = list(self.draft.features), list(self.draft.shares)
+        of_slots = [[np.zeros(each.axis(n).size, np.int64) for n in (1, 2)] for each in features]
+        for place in main:
+            features[place], *of_slots[place] = self.pieces[place].stepped(main[place], pair[place])
+            shares[place] = np.maximum(self.all_rows.shares(place, features[place]), TOKEN_SHARE)
+        tables = []
+        for component in kept:
+            order = min(len(component), 2)
+            means = self.cells(component, [(main, pair)[order - 1][f] for f in component]).means
+            tables.append(means[np.ix_(*(of_slots[each][order - 1] for each in component))])
+        formula = Formula(tuple(features), tuple(kept), tuple(tables), self.draft.formula.intercept)
+        bands = tuple(
+            numbered_bands(each, *own) for each, own in zip(features, of_slots, strict=True)
+        )
+        return replace(self.draft, formula=formula, shares=tuple(shares), bands=bands)
+
+    def with_averages(self, draft: Draft, main: dict[int, Ints]) -> Draft:
+        """What no row has ever had counts as average, as in the smooth model."""
+        tables = draft.tables
+        for place in (each for each in main if (each,) in tables):
+            pieces, table = self.pieces[place], tables[place,].copy()
+            slots = pieces.locate(draft.features[place].axis().slot_values())
+            table[pieces.unread[slots]] = draft.mean_of((place,), table)
+            tables[place,] = table
+        return draft.with_tables(tables)
+
+
+def _was_asked_for(component: Component, draft: Draft, metadata: Metadata) -> bool:
+    names = {draft.features[each].name for each in component}
+    return any(set(each) == names for each in metadata.training.options.get("keep", ()))
+
+
+def _without_flat_main_effects(
+    kept: list[Component], main: dict[int, Ints], banding: _Banding, metadata: Metadata
+) -> list[Component]:
+    """A main effect that keeps less than one band's price goes, unless something needs it."""
+    for component in [each for each in kept if len(each) == 1]:
+        (place,), others = component, [each for each in kept if each != component]
+        cells, mains = (
+            banding.cells(component, [main[place]]),
+            {c[0] for c in others if len(c) == 1},
+        )
+        gain = (cells.sums * cells.means).sum() - (
+            cells.sums.sum(0) ** 2
+        ).sum() / cells.weights.sum()
+        is_needed = (
+            not others
+            or banding.pieces[place].pinned.any()
+            or _was_asked_for(component, banding.draft, metadata)
+            or not all(is_allowed(each, mains, metadata.hierarchy) for each in others)
+        )
+        kept = kept if is_needed or gain >= 1 else others
+    return kept
+
+
+def _direction_of(draft: Draft, place: int) -> Direction:
+    feature = draft.features[place]
+    if not isinstance(feature, NumericFeature) or len(draft.formula.intercept) > 1:
+        return 0
+    rounding = 1e-12 * sum(np.abs(each).max() for each in draft.formula.tables)
+    directions: tuple[Direction, ...] = (1, -1)
+    for direction in directions:
+        features = [*draft.features]
+        features[place] = replace(feature, monotone=direction)
+        if falls_along(features, draft.tables, place).max(initial=0) <= rounding:
+            return direction
+    return 0
+
+
+def _with_features(draft: Draft, features: list[Feature]) -> Draft:
+    return replace(draft, formula=replace(draft.formula, features=tuple(features)))

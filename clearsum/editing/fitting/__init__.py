@@ -1,0 +1,1 @@
+"""Fit a correction to the tables that a model already has."""
