@@ -1,3 +1,4 @@
+# ruff: noqa: RUF001
 """The query gives what `clearsum score` gives, or fails. Spark joins in if pyspark is installed."""
 
 import os
@@ -16,15 +17,17 @@ import pytest
 import sqlglot
 
 import clearsum
-from clearsum.core.features import CategoricalFeature, NumericFeature
-from clearsum.core.formula import Formula
 from clearsum.core.policy import Policy, Scorecard
 from clearsum.core.tasks import LINKS
+from clearsum.exports.sql.dialects import DIALECTS
+from clearsum.exports.sql.levels import UNREADABLE, find_slot
+from clearsum.exports.sql.steps import Steps
 from clearsum.format.model_file import parse, serialize
 from clearsum.scoring.offset import Offset
 from databases import TABLE, DuckDB, PostgreSQL, Spark, largest_difference, numbered
 from postgres import Postgres, find_programs
-from support import ROOT, metadata_for, random_formula
+from sql_models import category, formula_of, model_of, number, rows_for
+from support import ROOT, random_formula
 
 TINY = float(np.finfo(float).tiny)
 STORED = sorted(
@@ -62,51 +65,6 @@ def database(request):
             yield opened
     finally:
         server.remove()
-
-
-def number(name, knots=(0.0, 1.0, 10.0), **more):
-    return NumericFeature(name=name, knots=tuple(knots), pair_knots=tuple(knots), **more)
-
-
-def category(name, levels, **more):
-    return CategoricalFeature(name=name, levels=tuple(levels), pair_levels=len(levels) // 2, **more)
-
-
-def formula_of(features, components=None, outputs=1):
-    random = np.random.default_rng(0)
-    components = components or [(each,) for each in range(len(features))]
-    shapes = [[features[index].axis(len(each)).size for index in each] for each in components]
-    tables = tuple(random.normal(size=[*shape, outputs]) for shape in shapes)
-    return Formula(tuple(features), tuple(components), tables, random.normal(size=outputs))
-
-
-def model_of(formula, task=None, **changes):
-    if task:
-        changes = {
-            "task": task,
-            "link": LINKS[task],
-            "labels": ("no", "yes") * (task == "binary"),
-        } | changes
-    metadata = metadata_for(formula, "none").model_copy(update=changes)
-    return clearsum.Model(parse(serialize(formula, metadata)), "model")
-
-
-def rows_for(model, count=200):
-    """Rows on, between and beyond the knots, and with every other kind of slot."""
-    random, columns = np.random.default_rng(1), {}
-    for feature in model.metadata.features:
-        if isinstance(feature, CategoricalFeature):
-            levels = list(feature.codes)
-            cells = [*levels, *(f" {each.swapcase()}\t" for each in levels), "new", "", "n/a", None]
-        else:
-            knots = np.array(feature.knots)
-            inside = [*knots, *(knots[:-1] + np.diff(knots) * random.random(len(knots) - 1))]
-            unusual = [*feature.special, np.nan, None, knots[0] - 1, knots[-1] * 2 + 1, 1e308]
-            cells = inside + unusual * (len(inside) // 20 + 1)
-        columns[feature.name] = [cells[each] for each in random.integers(len(cells), size=count)]
-    for offset in model.metadata.offsets:
-        columns[offset.name] = random.uniform(0.01, 3, count)
-    return pa.table(columns)
 
 
 def run(database, model, rows, **options):
@@ -314,6 +272,31 @@ def test_levels_that_are_numbers_in_columns_of_any_type(database):
     }
     levels = ["1", "0", "05081", "0.1", "-2", "1000", "1.5", "2020-01-31"]
     check(database, model_of(formula_of([category(name, levels) for name in columns])), columns)
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [*"aAsSßẞiIİık\u212aσΣς \t\u00a0?n/", "null", "na"],
+        [*"eEéÉ\u0301\u0323\uff45ﬁfi²2 가\u1100\u1161\u11a8각ᾳΑι\u0345"],
+        [*"000115.,-+e ", "000", "true", "False"],
+    ],
+    ids=["cases", "forms", "numbers"],
+)
+def test_a_random_spelling_is_read_as_the_encoder_reads_it_or_refused(database, pieces):
+    random = np.random.default_rng(0)
+    cells = ["".join(random.choice(pieces, random.integers(1, 5))) for _ in range(5000)]
+    feature = category("x", sorted({each.strip() for each in cells[:150]} - {""}))
+    codes, size = model_of(formula_of([feature])).encode({"x": cells})[:, 0], feature.axis().size
+    expected = np.select([np.isnan(codes), codes < 0], [size - 1, size - 2], codes)
+
+    steps = Steps(DIALECTS[database.dialect], TABLE)
+    columns = [("row", steps.source("row")), ("x", find_slot(steps, feature, steps.source("x")))]
+    database.load(numbered(pa.table({"x": cells})))
+    _, found = np.array(sorted(database.fetch(steps.select(columns, ""))[1])).T
+    is_read = found != UNREADABLE
+    assert np.array(cells)[is_read & (found != expected)].tolist() == []
+    assert (is_read & ~np.isin(cells, feature.levels) & (found < size - 2)).sum() > 20
 
 
 def test_thousands_of_levels(database):

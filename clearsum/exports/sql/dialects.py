@@ -28,8 +28,8 @@ from clearsum.exports.sql.syntax import (
 
 # Patterns for the name of a column's type, in any of the dialects.
 FLOAT32, FLOAT, DECIMAL = "^(float|real)$", "^(float|real|double.*)$", "^(decimal|numeric)"
-# Types whose cast to text is not the text that Clearsum reads in them.
-OPAQUE = r"^(blob|bytea|binary|jsonb?|variant)$|^(array|map|struct|union)[(<]|\]$"
+# Types whose cast to text may not be the text that Clearsum reads in them.
+OPAQUE = r"^(blob|bytea|binary|jsonb?|variant)$|^(time|interval)|^(array|map|struct|union)[(<]|\]$"
 
 
 class Entry(NamedTuple):
