@@ -207,6 +207,16 @@ def test_steps_fall_exactly_at_their_edges_and_need_no_interpolation(database, e
     assert "fraction" not in clearsum.sql(model, dialect=database.dialect, table=TABLE)
 
 
+@pytest.mark.parametrize("is_banded", [False, True])
+def test_an_edited_model_and_its_scorecard(database, model_folder, frame, is_banded):
+    changes = [{"flatten": "months", "from": 20, "to": 40, "why": "too few rows"}]
+    model = clearsum.edit(clearsum.load(model_folder / "binary.onnx"), changes)
+    if is_banded:
+        model = clearsum.band(model, frame)
+        assert model.metadata.whole_points()
+    check(database, model, rows_for(model, 1000))
+
+
 def test_numbers_and_booleans_in_columns_of_any_type(database):
     flag = {"knots": (0.0, 1.0), "kind": "boolean"}
     columns = {

@@ -65,11 +65,11 @@ class _Results:
         offsets = [read_offset(steps, each) for each in metadata.offsets]
         self._offset = [steps.let("offset", add(*offsets))] if offsets else []
 
-        self._reader = TableReader(steps, formula, self.readings)
-        self._terms = [
-            self._reader.read(component, table, len(component))
-            for component, table in zip(formula.components, formula.tables, strict=True)
-        ]
+        tables = list(zip(formula.components, formula.tables, strict=True))
+        self._card_base, points = metadata.whole_points() or (None, [])
+        self._card = list(zip(formula.components, points, strict=False))
+        self._reader = TableReader(steps, self.readings, [*tables, *self._card])
+        self._terms = [self._reader.read(own, table, len(own)) for own, table in tables]
         if names_terms:  # Otherwise they need no columns, of which PostgreSQL allows few.
             self._terms = [[steps.let("contribution", each) for each in own] for own in self._terms]
         self._intercept = list(map(double, formula.intercept))
@@ -130,6 +130,10 @@ class _Results:
     def _points(self) -> tuple[Node, Node, list[Node]]:
         """Return the total, the base and each component's points, as `Explanation.points` does."""
         steps, policy = self._steps, self._metadata.policy
+        if self._card_base is not None:
+            base = cast(whole(self._card_base), BIGINT)
+            parts = [steps.let("points", self._reader.read_whole(*each)) for each in self._card]
+            return steps.sum([base, *parts]), base, parts
         base = cast(whole(policy.running_points(self._formula.intercept)[0]), BIGINT)
         running = [
             _running_points(steps, policy, add(total, *self._intercept))

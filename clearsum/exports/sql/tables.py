@@ -7,10 +7,11 @@ import numpy as np
 
 from clearsum.arrays import Bools, Floats, Ints
 from clearsum.core.features import CategoricalFeature, NumericAxis
-from clearsum.core.formula import Component, Formula
+from clearsum.core.formula import Component
 from clearsum.exports.sql.cells import Reading
 from clearsum.exports.sql.steps import Steps
 from clearsum.exports.sql.syntax import (
+    BIGINT,
     Node,
     add,
     at_most,
@@ -47,11 +48,18 @@ class Position:
 
 
 class TableReader:
-    def __init__(self, steps: Steps, formula: Formula, readings: Sequence[Reading]) -> None:
+    """`tables` are all that will be read, with their components. A flat stretch is flat in each."""
+
+    def __init__(
+        self,
+        steps: Steps,
+        readings: Sequence[Reading],
+        tables: Sequence[tuple[Component, Floats | Ints]],
+    ) -> None:
         self._steps = steps
         # By feature, and by whether the axis is that of the main effect.
         changes: dict[tuple[int, bool], Bools] = {}
-        for component, table in zip(formula.components, formula.tables, strict=True):
+        for component, table in tables:
             for axis, feature in enumerate(component):
                 rows = np.moveaxis(table, axis, 0).reshape(table.shape[axis], -1)
                 key = feature, len(component) == 1
@@ -68,11 +76,7 @@ class TableReader:
         and the others are its differences along the axes. All four are read at one place.
         """
         positions = [self._positions[feature, order == 1] for feature in features]
-        place = positions[0].slot
-        for each in positions[1:]:
-            place = add(multiply(place, whole(len(each.kept))), each.slot)
-        place = self._steps.let("place", place)
-
+        place = self._steps.let("place", _place(positions))
         coefficients = [table]
         for axis, position in enumerate(positions):
             if position.fraction is not None:
@@ -84,6 +88,13 @@ class TableReader:
             for output in range(table.shape[-1])
         ]
 
+    def read_whole(self, component: Component, table: Ints) -> Node:
+        """Return the entry at the row's slots, from a table with no axis for outputs."""
+        positions = [self._positions[feature, len(component) == 1] for feature in component]
+        entries = table[np.ix_(*(each.kept for each in positions))].ravel().tolist()
+        dialect, position = self._steps.dialect, add(_place(positions), whole(1))
+        return dialect.element(dialect.array(map(str, entries), BIGINT), position)
+
     def _interpolate(self, coefficients: list[Floats], place: Node, fractions: list[Node]) -> Node:
         if not fractions:
             return self._steps.dialect.double_at(coefficients[0].ravel().tolist(), place)
@@ -93,6 +104,14 @@ class TableReader:
             return value
         difference = self._interpolate(coefficients[half:], place, fractions[:-1])
         return add(value, multiply(difference, fractions[-1]))
+
+
+def _place(positions: Sequence[Position]) -> Node:
+    """Return the row's place among the kept cells, in row-major order."""
+    place = positions[0].slot
+    for each in positions[1:]:
+        place = add(multiply(place, whole(len(each.kept))), each.slot)
+    return place
 
 
 def _differences(table: Floats, axis: int, sloped: Bools) -> Floats:
