@@ -114,7 +114,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
 
 def test_the_example_keys_load(tmp_path):
     (tmp_path / "keys.toml").write_text(*blocks("operations.md", "toml"))
-    assert Keys(tmp_path / "keys.toml").rights["audit-team"] == {"decisions"}
+    assert Keys.read(tmp_path / "keys.toml").rights["audit-team"] == {"decisions"}
 
 
 def test_the_examples_of_editing_run(tmp_path, monkeypatch, cli):

@@ -4,11 +4,12 @@ import hashlib
 import hmac
 import tomllib
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from clearsum.errors import ClearsumError
+from clearsum.files.replacing import replacing
 
 Right = Literal["predict", "decisions"]
 
@@ -20,10 +21,15 @@ class _Caller(BaseModel):
     rights: frozenset[Right]
 
 
-class Keys:
-    """Read from a TOML file that has a table for each caller."""
+class Keys(BaseModel):
+    """`names` goes by each key's digest, and `rights` by name."""
 
-    def __init__(self, path: Path) -> None:
+    names: dict[str, str]
+    rights: dict[str, frozenset[Right]]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Read a TOML file that has a table for each caller."""
         try:
             sections = tomllib.loads(path.read_text(encoding="utf-8-sig"))
             callers = TypeAdapter(dict[str, _Caller]).validate_python(sections)
@@ -35,17 +41,32 @@ class Keys:
             raise ClearsumError(f"cannot use the keys in {path}: {where}: {first['msg']}") from None
         except ValueError as error:
             raise ClearsumError(f"cannot read {path} as TOML: {error}") from None
-        self._names = {_digest(caller.key.encode()): name for name, caller in callers.items()}
-        self.rights = {name: caller.rights for name, caller in callers.items()}
-        if not callers or len(self._names) < len(callers):
+        names = {_digest(caller.key.encode()): name for name, caller in callers.items()}
+        if not callers or len(names) < len(callers):
             raise ClearsumError(f"{path} must list one or more callers, each with its own key")
+        return cls(names=names, rights={name: caller.rights for name, caller in callers.items()})
 
     def holder(self, key: bytes) -> str | None:
         """Takes the same time whichever key matches, and however much of one does."""
         offered = _digest(key)
-        found = [name for own, name in self._names.items() if hmac.compare_digest(own, offered)]
+        found = [name for own, name in self.names.items() if hmac.compare_digest(own, offered)]
         return found[0] if found else None
 
 
-def _digest(key: bytes) -> bytes:
-    return hashlib.sha256(key).digest()
+def shared_keys(path: Path, folder: Path) -> Keys:
+    """Return the keys as the server first read them, so that a later worker agrees with the rest.
+
+    `folder` must be private to the server.
+    """
+    kept = folder / "keys.json"
+    try:
+        return Keys.model_validate_json(kept.read_bytes())
+    except FileNotFoundError:
+        keys = Keys.read(path)
+    with replacing(kept) as temporary:
+        temporary.write_text(keys.model_dump_json(), encoding="utf-8")
+    return keys
+
+
+def _digest(key: bytes) -> str:
+    return hashlib.sha256(key).hexdigest()

@@ -14,7 +14,7 @@ from clearsum.errors import ClearsumError
 from clearsum.files.replacing import partial_beside
 
 from .audit.live_log import check_log
-from .keys import Keys
+from .keys import shared_keys
 from .model_store import copy_stored_models, tags_in
 from .settings import Settings
 from .worker import open_catalogue
@@ -37,7 +37,7 @@ def prepare(settings: Settings, folder: Path) -> None:
         copy_stored_models(tags, settings.models)
     settings = settings.with_absolute_paths()
     if settings.keys is not None:
-        Keys(settings.keys)
+        shared_keys(settings.keys, folder)
     open_catalogue(settings, folder).check()
     if settings.keeps_log:
         check_log(settings.audit)

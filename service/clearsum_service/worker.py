@@ -18,7 +18,7 @@ from .deciding.former_models import FormerModels
 from .deciding.predictor import Predictor
 from .jobs.queue import JobQueue
 from .jobs.supervisor import Supervisor
-from .keys import Keys
+from .keys import shared_keys
 from .monitoring.monitor import Monitor
 from .monitoring.roll_call import RollCall, Standing
 from .monitoring.scrape import Scrape
@@ -44,7 +44,7 @@ class Worker:
             folder = Path(tempfile.mkdtemp(prefix="clearsum-"))
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self.settings = settings
-        self.keys = None if settings.keys is None else Keys(settings.keys)
+        self.keys = None if settings.keys is None else shared_keys(settings.keys, folder)
         self.catalogue = open_catalogue(settings, folder)
         self.log = DecisionLog(settings.audit) if settings.keeps_log else None
         self.readiness = Readiness(self.catalogue, self.log)

@@ -10,6 +10,7 @@ from clearsum_service.keys import Keys
 from clearsum_service.settings import Settings
 from clearsum_service.web.api import ROUTES
 from clearsum_service.web.calls.access import check_access
+from clearsum_service.worker import Worker
 from support import refusal
 
 PROBES = re.compile(r"/(livez|healthz|readyz|v2/health/\w+|v2/models/.+/ready)")
@@ -100,5 +101,15 @@ def test_with_no_keys_each_connection_must_be_on_loopback_or_opted_out():
 def test_a_bad_file_of_keys_is_refused_without_showing_a_key(tmp_path, content, message):
     (tmp_path / "keys.toml").write_text(content)
     with pytest.raises(ClearsumError, match=message) as caught:
-        Keys(tmp_path / "keys.toml")
+        Keys.read(tmp_path / "keys.toml")
     assert "secret" not in str(caught.value).replace(str(tmp_path), "")
+
+
+def test_a_worker_that_starts_after_the_file_changed_has_the_servers_keys(model_folder, tmp_path):
+    path, folder = tmp_path / "keys.toml", tmp_path / "server"
+    folder.mkdir()
+    settings = Settings(models=model_folder / "binary.onnx", audit="off", keys=path)
+    for content in ('[a]\nkey = "secret-0123456789"\nrights = []', "[half an edit"):
+        path.write_text(content)
+        assert Worker(settings, folder).keys.holder(b"secret-0123456789") == "a"
+    assert not any(b"secret" in each.read_bytes() for each in folder.iterdir() if each.is_file())
