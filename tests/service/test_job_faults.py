@@ -177,6 +177,16 @@ def test_a_damaged_job_is_reported_and_harms_no_other(model, place, frame, tmp_p
     assert not list(tmp_path.glob("*/"))
 
 
+def test_a_truncated_result_is_not_served(model, place, tmp_path):
+    job = place()
+    with app_in_process(model, jobs=tmp_path) as client:
+        assert ending(client, job)["status"] == "succeeded"
+        whole = client.get(f"/jobs/{job.id}/result").raise_for_status().content
+        os.truncate(job.folder / "result.csv", whole.index(b"\n") + 1)
+        assert refusal(client.get(f"/jobs/{job.id}/result")) == (410, "job_damaged")
+        assert client.get(f"/jobs/{job.id}/receipt").is_success
+
+
 def test_a_job_that_cannot_start_does_not_hold_up_the_next(model, place, tmp_path, monkeypatch):
     unwritable, no_input, record_start = place(), place(), Job.record_start
 

@@ -1,11 +1,12 @@
 """A job is a folder. Which files it holds says how far it has come, so any process can tell."""
 
+import os
 import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, RootModel, ValidationError
 
 from clearsum.cells.frame import DecimalMark
 from clearsum.files.replacing import replacing, sync_folder
@@ -52,6 +53,10 @@ class State(BaseModel):
     ended: AwareDatetime | None = None
 
 
+class Sizes(RootModel[dict[str, int]]):
+    """The bytes in each of a finished job's files, by name."""
+
+
 def failed(code: str, message: str, ended: datetime | None = None) -> State:
     error = Error(code=code, message=message, details=[])
     return State(status="failed", error=error, ended=ended or datetime.now(UTC))
@@ -77,6 +82,7 @@ class Job:
         self.folder, self.id = folder, folder.suffix.removeprefix(".")
         self.model, self.order_file = folder / "model.onnx", folder / "order.json"
         self.upload_claim, self._state_file = folder / "upload.claim", folder / "state.json"
+        self._sizes_file = folder / "sizes.json"
 
     def file(self, kind: Literal["input", "result", "rejects"], options: JobOptions) -> Path:
         return self.folder / f"{kind}.{options.input if kind == 'input' else options.output}"
@@ -124,6 +130,19 @@ class Job:
         if start := next(self.folder.glob("start.*"), None):
             start.unlink(missing_ok=True)
             sync_folder(self.folder)
+
+    def record_sizes(self) -> None:
+        files = (*self.folder.glob("result.*"), *self.folder.glob("rejects.*"))
+        _write(self._sizes_file, Sizes({each.name: each.stat().st_size for each in files}))
+
+    def check_whole(self, path: Path) -> None:
+        """Raise `Damage` unless the file can be given. A job of an older release has no sizes."""
+        if not (path.is_file() and os.access(path, os.R_OK)):
+            raise Damage(self, path, "is missing")
+        if self._sizes_file.exists():
+            size, written = path.stat().st_size, self._read(self._sizes_file, Sizes).root
+            if size != written.get(path.name):
+                raise Damage(self, path, "is not of the size that was written")
 
     def place(self, order: Order) -> None:
         _write(self.order_file, order)

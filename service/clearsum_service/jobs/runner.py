@@ -77,6 +77,7 @@ def run(job: Job, device: Device) -> State:
             )
         except ClearsumError as error:
             return failed("job_failed", _for_callers(error))
+    job.record_sizes()
     return State(status="succeeded", progress=1, rows=vars(counts), ended=datetime.now(UTC))
 
 

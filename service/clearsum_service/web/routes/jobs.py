@@ -1,7 +1,6 @@
 """Batch jobs: upload a file, poll, download, delete."""
 
 import asyncio
-import os
 from datetime import UTC, datetime
 from http import HTTPStatus
 from pathlib import Path
@@ -155,8 +154,10 @@ async def _succeeded(call: Call, id: str) -> tuple[Job, JobOptions]:
 
 
 async def _download(call: Call, job: Job, path: Path) -> Response:
-    if not await call.worker.jobs.disk.run(lambda: path.is_file() and os.access(path, os.R_OK)):
-        raise _gone(Damage(job, path, "is missing"))
+    try:
+        await call.worker.jobs.disk.run(job.check_whole, path)
+    except Damage as damage:
+        raise _gone(damage) from None
     return _Download(path, media_type=MEDIA_TYPES[path.suffix], filename=path.name)
 
 
