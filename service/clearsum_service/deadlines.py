@@ -15,6 +15,8 @@ SEARCH_SECONDS = 2.0
 STATEMENT_SECONDS, CLOSE_LOG_SECONDS = 10.0, 2.5
 # After SIGTERM: for the requests in hand to finish, and then for the worker to be gone.
 DRAIN_SECONDS, EXIT_SECONDS = 20.0, 25.0
+# After the callers are hung up on, for their requests to end before they are cancelled.
+CANCEL_SECONDS = 1
 # For the parent to kill a worker that has not gone by itself.
 KILL_SECONDS = 27.0
 # For a worker to show that it still runs, before metrics stop counting it as ready.

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import clearsum
-from clearsum_service import deadlines
+from clearsum_service import deadlines, reports
 from support import ROOT, import_path_with, is_ready, metric, server, wait_until
 
 STORE_MODELS = """
@@ -152,12 +152,31 @@ def test_a_frozen_worker_cannot_hold_up_shutdown(model_folder, tmp_path):
         assert not is_alive(worker) and not list(tmp_path.glob(".clearsum-*"))
 
 
+def test_a_report_that_hangs_is_cancelled_at_shutdown(model_folder, tmp_path):
+    variables = with_deadlines(tmp_path, DRAIN_SECONDS=0.5)
+    with server(model_folder / "binary.onnx", TMPDIR=tmp_path, **variables) as client:
+        (worker,) = workers_of(client)
+        caller = HTTPConnection("127.0.0.1", client.base_url.port, timeout=20)
+        caller.request("GET", "/report")
+
+        def drawers():
+            return [each for each in worker.children() if reports.__name__ in each.cmdline()]
+
+        with killed_afterwards(wait_until(drawers)) as (drawer,):
+            drawer.suspend()
+            client.process.terminate()
+            assert client.process.wait(60) == 0
+            assert wait_until(lambda: not is_alive(drawer), 30)
+        assert "most recent call" not in client.output()
+
+
 def test_a_sigterm_is_not_lost_while_a_worker_is_being_started():
     subprocess.run([sys.executable, "-c", SIGTERM_WHILE_STARTING], check=True, timeout=60)
 
 
 def test_the_deadlines_of_shutdown_come_in_order_within_thirty_seconds():
-    assert deadlines.DRAIN_SECONDS < deadlines.EXIT_SECONDS < deadlines.KILL_SECONDS < 30
+    closed = deadlines.DRAIN_SECONDS + deadlines.CANCEL_SECONDS + deadlines.CLOSE_LOG_SECONDS
+    assert deadlines.DRAIN_SECONDS < closed < deadlines.EXIT_SECONDS < deadlines.KILL_SECONDS < 30
 
 
 def test_a_container_with_no_keys_does_not_start(tmp_path):

@@ -1,5 +1,6 @@
 """The ASGI app. FastAPI serves every route, but for those that decide, which go ahead of it."""
 
+import asyncio
 import time
 from functools import partial
 from http import HTTPStatus
@@ -38,6 +39,8 @@ class Api:
         scope[PLACE] = place = Place(budget, scope.get(PACE) or Pace())
         try:
             await self._route(scope, receive, partial(_send_in_pieces, send))
+        except asyncio.CancelledError:
+            pass  # At shutdown. Uvicorn would log it with its context, which could quote an input.
         finally:
             budget.leave(place)
 

@@ -17,7 +17,7 @@ from pydantic_core import to_json
 from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from ..deadlines import DRAIN_SECONDS, Pace
+from ..deadlines import CANCEL_SECONDS, DRAIN_SECONDS, Pace
 from ..failures import Failure
 from ..monitoring import instruments
 from .calls.call import PACE
@@ -50,6 +50,8 @@ class Connection(HttpToolsProtocol):
     def __init__(self, most_lag: float, idle: dict["Connection", None], **options: Any) -> None:
         super().__init__(**options)
         self.ws_protocol_class = None
+        # A request outlives its connection, and a report could wait for longer than shutdown may.
+        self.config.timeout_graceful_shutdown = round(DRAIN_SECONDS + CANCEL_SECONDS)
         self.headers = []
         self._most_lag, self._idle, self._pace = most_lag, idle, Pace()
         self._tick_seconds = min(most_lag / 10, LONGEST_TICK_SECONDS)
