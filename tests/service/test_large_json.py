@@ -84,3 +84,11 @@ def test_an_object_keeps_only_so_many_fields():
         for piece_bytes in (4, 1000):
             kept = parsed(body, ListOf(Fields(lambda _: SINGLE)), piece_bytes)
             assert kept == [dict.fromkeys("abc", 1)]
+
+
+def test_an_error_after_very_many_lines_is_placed_without_a_walk_through_them():
+    class Body(bytearray):
+        index = None
+
+    with pytest.raises(Failure, match="at line 1000002 column 2"):
+        asyncio.run(parse_in_pieces(Body(b"\n{}" + b"\n" * 10**6 + b" x"), SINGLE))

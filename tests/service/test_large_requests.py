@@ -1,17 +1,23 @@
 """A large request is read in pieces and answered in pieces, and gets what small ones would."""
 
 import asyncio
+import gc
 import json
 import tracemalloc
 
 import pytest
 
 import clearsum
+from clearsum_service.audit import live_log
+from clearsum_service.audit.committer import GroupCommitter
+from clearsum_service.audit.search import PAGE_BYTES
+from clearsum_service.budget import Place
 from clearsum_service.deciding import decided
 from clearsum_service.deciding.predictor import Order, Predictor
 from clearsum_service.monitoring.monitor import Monitor
 from clearsum_service.monitoring.tallies import Tallies
 from clearsum_service.web.inputs import infer_request, large_json, predict_request
+from clearsum_service.web.routes import inference
 from clearsum_service.web.routes.inference import JSON_LENGTH
 from clearsum_service.web.routes.predict import write_reply
 from support import as_records, refusal, tensors_of
@@ -124,7 +130,7 @@ def test_unused_fields_are_not_kept(model_folder, records):
     unused = {"history": [[{}]] * 50_000, **dict.fromkeys(map(str, range(5000)), 0)}
     body = bytearray(json.dumps({"records": [records[0] | unused]}).encode())
     models = [clearsum.load(model_folder / "binary.onnx")]
-    (kept,) = asyncio.run(predict_request.read_predict_request(body, models)).records
+    (kept,) = asyncio.run(predict_request.read_predict_request(body, models, 1)).records
     assert kept == {name: records[0][name] for name in models[0].encoder.names}
 
 
@@ -154,3 +160,58 @@ def test_a_very_long_value_is_an_unseen_level_and_a_padded_one_is_found(client, 
     unseen = {"feature": "region", "kind": "unseen"}
     results = client.post("/predict", json=body).json()["results"]
     assert [unseen in each["flags"] for each in results] == [True, False]
+
+
+def test_too_many_references_are_refused_before_each_is_looked_at(client, records):
+    body = {"model": "binary", "records": records, "references": [None] * 100_000}
+    reply = client.post("/predict", json=body)
+    assert refusal(reply) == (422, "invalid_request")
+    assert "100000 references for at most 10000 records" in reply.text
+
+
+@pytest.mark.parametrize("status", [409, 503])
+def test_a_refused_body_is_freed_with_no_help_from_the_collector(
+    client, records, monkeypatch, status
+):
+    size, headers = 10**6, {"Idempotency-Key": "used up"} if status == 409 else {}
+    small = {"model": "binary", "records": records}
+    body = json.dumps(small | {"records": [records[0] | {"region": "x" * size}]}).encode()
+    assert client.post("/predict", json=small, headers=headers).is_success
+    if status == 503:
+        monkeypatch.setattr(GroupCommitter, "problem", "the disk is full")
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for _ in range(8):
+            assert client.post("/predict", content=body, headers=headers).status_code == status
+        assert tracemalloc.get_traced_memory()[0] < 3 * size
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+
+
+@pytest.fixture
+def held(monkeypatch):
+    """What requests have asked to hold, in order."""
+    sizes, hold = [], Place.hold
+    monkeypatch.setattr(Place, "hold", lambda place, size: sizes.append(size) or hold(place, size))
+    return sizes
+
+
+def test_tensors_are_charged_for_while_their_reply_is_measured(client, records, held, monkeypatch):
+    meanwhile, count_bytes = [], inference.count_bytes
+    monkeypatch.setattr(
+        inference, "count_bytes", lambda each: meanwhile.append(held[-1]) or count_bytes(each)
+    )
+    body = {"inputs": tensors_of(records), "parameters": {"binary_data_output": True}}
+    assert client.post("/v2/models/binary/infer", json=body).is_success
+    assert set(meanwhile) == {max(held)} and held[-1] < max(held)
+
+
+def test_a_search_is_charged_for_its_page_before_it_reads_it(client, held, monkeypatch):
+    meanwhile, find_page = [], live_log.find_page
+    monkeypatch.setattr(
+        live_log, "find_page", lambda *given: meanwhile.extend(held) or find_page(*given)
+    )
+    assert client.get("/decisions?limit=1000").is_success
+    assert meanwhile == [PAGE_BYTES]

@@ -26,7 +26,7 @@ from .listing import INLINE_BYTES, Listed
 from .payload import unpack
 from .reader import MODELS_AT_ONCE, LogReader, Readers, Selection
 from .repeats import Claim, Recalled, claimed_rows
-from .search import Cursor, Page, find_page, with_model_resolved
+from .search import PAGE_BYTES, Cursor, Page, find_page, with_model_resolved
 from .stores.database import LogError
 from .stores.store import is_url, open_store
 from .writer import ChainWriter
@@ -150,6 +150,8 @@ class DecisionLog:
             shown = (describe(reader.load(each), model_file) for each in page.decisions)
             return [to_json(each, inf_nan_mode="strings") for each in shown]
 
+        # A page holds its small payloads from now on, also while it waits for room to be shown.
+        await place.hold(min(limit * INLINE_BYTES, PAGE_BYTES))
         page = await self._read(self._look_ups, find)
         await place.hold(sum(each.size for each in page.decisions) * BYTES_TO_SHOW_A_BYTE)
         return await self._read(self._look_ups, show), page.next and page.next.as_text(asked)

@@ -58,10 +58,12 @@ class Attempt:
         call, needed = self.call, bytes_needed(model, len(records))
         await call.place.hold(len(self.body) * BYTES_FOR_EACH_BYTE + needed)
         order = Order(model, records, references, call.caller, self.claim)
-        decided = await call.worker.predictor.decide(order)
-        # The body and what was read from it are gone as soon as the route returns its reply.
-        await call.place.hold(needed)
-        return decided
+        return await call.worker.predictor.decide(order)
+
+    async def hand_over(self, decided: Decided, response: Response) -> Response:
+        """The route must return this at once, since only that frees the body and its records."""
+        await self.call.place.hold(bytes_needed(decided.model, decided.count))
+        return response
 
 
 def may_be_a_repeat(call: Call) -> bool:

@@ -1,6 +1,7 @@
 """How every route replies: with its metrics counted, and with errors in one form."""
 
 import time
+import traceback
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import cache, partial
 from http import HTTPStatus
@@ -97,6 +98,7 @@ class Route(APIRoute):
             response = self.refuse(request, failure)
         except Exception as error:
             response = self.refuse(request, as_failure(error))
+            _let_go(error)
         count_reply(self.path, response, started)
         return response
 
@@ -113,6 +115,16 @@ class Route(APIRoute):
     @staticmethod
     def error_body(failure: Failure) -> dict[str, Any]:
         return failure.body()
+
+
+def _let_go(error: BaseException | None) -> None:
+    """An error that came through a future is in a cycle with its frames, which hold the body.
+
+    That would stay, outside the budget, until the garbage collector happened to run.
+    """
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 def count_reply(path: str, response: Response, started: float) -> None:

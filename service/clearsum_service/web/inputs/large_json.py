@@ -164,12 +164,16 @@ def _parse(body: bytearray, start: int, end: int, before: bytes = b"", after: by
     except ValueError as error:
         cause, _, place = str(error).rpartition(" at line ")
         line, column = map(int, place.split(" column "))
-        for _ in range(line - 1):
-            start, before = body.index(b"\n", start) + 1, b""
+        if line > 1:
+            raise _invalid_at(body.count(b"\n", 0, start) + line, column, cause) from None
         raise _invalid(body, start + column - 1 - len(before), cause) from None
 
 
 def _invalid(body: bytearray, place: int, cause: str) -> Failure:
     line, column = body.count(b"\n", 0, place) + 1, place - body.rfind(b"\n", 0, place)
+    return _invalid_at(line, column, cause)
+
+
+def _invalid_at(line: int, column: int, cause: str) -> Failure:
     message = f"Invalid JSON: {cause} at line {line} column {column}"
     return Failure(HTTPStatus.BAD_REQUEST, "invalid_json", message)

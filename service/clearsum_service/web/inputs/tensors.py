@@ -75,11 +75,11 @@ class InputTensor(Message):
             cells = self._unpack_texts(raw) if self.datatype == "BYTES" else self._unpack(raw)
         else:
             nested = self.data or []
+            if len(nested) != self.rows:  # First, since there may be millions.
+                raise self.refusal(f"it holds {len(nested)} values, and its shape says {self.rows}")
             cells = [
                 each[0] if isinstance(each, list) and len(each) == 1 else each for each in nested
             ]
-        if len(cells) != self.rows:
-            raise self.refusal(f"it holds {len(cells)} values, and its shape says {self.rows}")
         return [None if cell != cell else cell for cell in cells]  # NaN is missing.
 
     def _unpack(self, raw: bytearray) -> list[Any]:

@@ -214,10 +214,9 @@ async def _answer(json_bytes: int, attempt: Attempt) -> Response:
     decided = await attempt.decide(model, records, references)
 
     head, raw = await _write_reply(decided, request.id, is_binary)
-    if not raw:
-        return await respond_with(call, head, JSON)
-    headers = {JSON_LENGTH: str(await count_bytes(head))}
-    return await respond_with(call, [*head, *raw], BINARY, headers)
+    headers = {JSON_LENGTH: str(await count_bytes(head))} if raw else None
+    response = await respond_with(call, [*head, *raw], BINARY if raw else JSON, headers)
+    return await attempt.hand_over(decided, response)
 
 
 def _wanted_outputs(model: Model, request: InferRequest) -> dict[str, bool]:

@@ -46,14 +46,16 @@ async def describe_model(call: AnyKey, name: str) -> Response:
 
 async def _answer(attempt: Attempt) -> Response:
     catalogue, first_model = attempt.call.worker.catalogue, attempt.first_model
+    most_records = attempt.call.worker.settings.max_records
     while True:
         models = [first_model] if first_model else [*catalogue.models.values()]
-        request = await read_predict_request(attempt.body, models)
+        request = await read_predict_request(attempt.body, models, most_records)
         model = first_model or catalogue.find(request.model)
         if model in models:  # One that came during the reading may need fields that were dropped.
             break
     decided = await attempt.decide(model, request.records, request.references)
-    return await respond_with(attempt.call, write_reply(decided, request.explain), JSON)
+    response = await respond_with(attempt.call, write_reply(decided, request.explain), JSON)
+    return await attempt.hand_over(decided, response)
 
 
 def write_reply(decided: Decided, explain: bool) -> Sections:
