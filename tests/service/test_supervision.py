@@ -163,10 +163,11 @@ def test_a_report_that_hangs_is_cancelled_at_shutdown(model_folder, tmp_path):
             return [each for each in worker.children() if reports.__name__ in each.cmdline()]
 
         with killed_afterwards(wait_until(drawers)) as (drawer,):
-            drawer.suspend()
+            assert wait_until(lambda: drawer.suspend() or drawer.status() == psutil.STATUS_STOPPED)
             client.process.terminate()
             assert client.process.wait(60) == 0
             assert wait_until(lambda: not is_alive(drawer), 30)
+        assert "Cancel 1 running task" in client.output()
         assert "most recent call" not in client.output()
 
 
