@@ -80,7 +80,11 @@ def edit(model: Model, changes: Changes, data: Any = None, validation: Any = Non
 
 
 def band(
-    model: Model, data: Any, max_bands: int = 8, min_share: float = 0.02, validation: Any = None
+    model: Model,
+    data: Any,
+    max_bands: int = 8,
+    min_share: float | None = None,
+    validation: Any = None,
 ) -> Model:
     """Return the model in steps: a scorecard or a tariff. `clearsum band` does the same.
 
@@ -92,8 +96,8 @@ def band(
         Rows with the target, usually those that the model was trained on.
     max_bands : int
         The most bands for one feature, apart from its special codes and missing values.
-    min_share : float
-        The least share of the rows in a band.
+    min_share : float, optional
+        The least share of the rows in a band. By default 2%, or 3,000 rows if that is fewer.
     validation : frame, optional
         Other rows to measure the cost on.
 
@@ -106,21 +110,22 @@ def band(
         raise ClearsumError(
             f"the most bands must be from 2 to {MOST_BANDS}, not {quote(max_bands)}"
         )
-    if not 0 <= min_share <= 0.5:
+    if min_share is not None and not 0 <= min_share <= 0.5:
         raise ClearsumError(f"a band's least share must be from 0 to 0.5, not {quote(min_share)}")
     parent, metadata, notes = model.file, model.metadata, list[str]()
     before, judge = open_draft(parent), _judge(parent, data, validation, notes)
-    policy = before.policy
+    policy, limits = before.policy, Limits(max_bands, min_share)
     if metadata.task == "binary" and not metadata.offsets and policy.points is None:
         policy = policy.model_copy(update={"points": Scorecard()})
 
     def make(start: Draft, examples: Examples) -> Draft:
         smooth = replace(start, formula=centre(start.formula, start.shares), bands=None)
-        banded = make_bands(smooth, examples, metadata, Limits(max_bands, min_share))
+        banded = make_bands(smooth, examples, metadata, limits)
         return replace(banded, policy=policy)
 
     after = as_on_card(make(before, judge.rows))
-    texts = [f"up to {max_bands} bands for a feature, of {100 * min_share:g}% of rows or more"]
+    fewest = limits.fewest_rows(len(judge.rows))
+    texts = [f"up to {max_bands} bands for a feature, of {fewest:,} rows or more"]
     if gone := [before.name_of(each) for each in before.tables if each not in after.tables]:
         texts.append(f"dropped what was not worth its place on the card: {', '.join(gone)}")
     if policy != before.policy:

@@ -172,7 +172,7 @@ def test_bands_are_few_round_and_well_filled_with_codes_apart(binary, frame, car
     assert np.mean([float(f"{each:.2g}") == each for each in edges]) > 0.9
     assert {"code -9", "code -7", "(missing)"} < set(card.band[card.component == "months"])
     cells = card[card.feature_2.ne("")]
-    assert 0 < cells.groupby("component").size().max() <= 36
+    assert 0 < cells.groupby("component").size().max() <= 49
     assert cells[cells.from_1.ne("") | cells.from_2.ne("")].rows.astype(int).min() >= 20
 
 

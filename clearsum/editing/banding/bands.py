@@ -8,6 +8,7 @@
 Every band and every cell has the same price, and is there only if it keeps more than that.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,9 +27,12 @@ from clearsum.editing.rows import Examples
 from clearsum.format.metadata import Metadata
 
 # As a share of the variance of the scores, or of a few times the outcomes' noise if that is less.
-PRICE, MOST_OVER_NOISE = 4e-4, 4
-# A band needs the share of the rows that the user asks for, and a pair's cell a part of that.
-FEWEST_BAND_ROWS, CELL_PART = 20, 0.1
+# Past so many rows, which can bear a finer card, it falls with their square root.
+PRICE, MOST_OVER_NOISE, ROWS_AT_FULL_PRICE = 4e-4, 4, 10_000
+# Unless the user says otherwise, a band needs this share of the rows, or this many if fewer.
+USUAL_SHARE, AMPLE_ROWS = 0.02, 3000
+# No band or cell has fewer rows, and a pair's cell needs this part of what a band does.
+FEWEST_BAND_ROWS, CELL_PART = 20, 0.02
 MOST_ROWS = 200_000
 # While a feature's bands are chosen, a partner counts as this many.
 PARTNER_BANDS = 4
@@ -39,7 +43,12 @@ PAST_WEIGHT = 1e-6
 @dataclass(frozen=True)
 class Limits:
     most_bands: int
-    least_share: float
+    least_share: float | None
+
+    def fewest_rows(self, rows: int) -> int:
+        share = self.least_share
+        wanted = min(USUAL_SHARE * rows, AMPLE_ROWS) if share is None else share * rows
+        return max(math.ceil(wanted), FEWEST_BAND_ROWS)
 
 
 def make_bands(draft: Draft, rows: Examples, metadata: Metadata, limits: Limits) -> Draft:
@@ -77,7 +86,7 @@ class _Banding:
 
     def __init__(self, draft: Draft, rows: Examples, metadata: Metadata, limits: Limits) -> None:
         self.draft, self.limits, self.all_rows = draft, limits, rows
-        self.fewest_rows = max(limits.least_share * len(rows), FEWEST_BAND_ROWS)
+        self.fewest_rows = limits.fewest_rows(len(rows))
         self.pieces = {
             place: Pieces.of(draft, place, rows.values[:, place])
             for place in draft.formula.used_features
@@ -90,7 +99,8 @@ class _Banding:
         weights = loss_on_predictions(metadata, sample, scores).derivatives(scores)[1].mean(axis=1)
         spread = (weights @ (scores - weights @ scores) ** 2).sum()
         noise = 1 / loss_on_outcomes(metadata, sample, scores).derivatives(scores)[1].mean()
-        self.weights = weights / (PRICE * min(spread, MOST_OVER_NOISE * noise) or 1)
+        price = PRICE * min(ROWS_AT_FULL_PRICE / len(rows), 1) ** 0.5
+        self.weights = weights / (price * min(spread, MOST_OVER_NOISE * noise) or 1)
 
     def cells(self, component: Component, bands: list[Ints]) -> Cells:
         """`bands` has, for each of the component's features, the band of each piece."""

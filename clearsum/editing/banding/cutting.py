@@ -60,7 +60,7 @@ def cut_line(
 def _places(means: Floats, rows: Floats, cuts: Floats, forced: Bools) -> Ints:
     """Return where a band may start or end, as a count of the pieces before it."""
     free = np.flatnonzero(np.isfinite(cuts))
-    if len(free) > MOST_PLACES:
+    if len(free) > 2 * MOST_PLACES:
         before = rows.cumsum()[free]
         wanted = np.linspace(before[0], before[-1], MOST_PLACES)
         spread = np.searchsorted(before, wanted).clip(max=len(free) - 1)

@@ -9,11 +9,11 @@ from clearsum.arrays import Floats
 from clearsum.core.features import NumericFeature
 from clearsum.editing.draft import next_number
 
-WINDOWS = 100
+WINDOWS = 300
 
 
 def round_edges(feature: NumericFeature, column: Floats) -> list[float]:
-    """Return the roundest number between each percentile and the next."""
+    """Return the roundest number in each of many windows with equal rows."""
     ordinary = column[~np.isnan(column) & ~np.isin(column, feature.special)]
     if not len(ordinary):
         return []

@@ -11,7 +11,7 @@ from clearsum.arrays import Bools, Floats, Ints
 from clearsum.core.formula import Component
 
 # On each side of a pair, for its numbers or levels and for its codes.
-MOST_PAIR_BANDS, MOST_PAIR_CODES = 4, 2
+MOST_PAIR_BANDS, MOST_PAIR_CODES = 6, 2
 SWEEPS = 10
 
 

@@ -22,9 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--min-share",
         type=float,
-        default=0.02,
         metavar="SHARE",
-        help="the least share of the rows in a band (default: 0.02)",
+        help="the least share of the rows in a band (default: 0.02, or 3,000 rows if fewer)",
     )
     parser.add_argument("--validation", type=Path, metavar="FILE", help="measure on this file")
     parser.add_argument("--out", type=Path, required=True, metavar="NEW.onnx")
