@@ -10,6 +10,7 @@ from http.client import HTTPResponse
 import pytest
 
 from clearsum_service.deadlines import SLOWEST_BYTES_A_SECOND
+from clearsum_service.web.connection import MOST_PIPELINES
 from support import as_records, refusal, server, wait_until
 
 PAUSE_SECONDS = 2
@@ -118,6 +119,18 @@ def test_requests_sent_ahead_are_answered_in_order(strict, records):
     with connected(strict, sent + b"GET /livez HTTP/1.1\r\nConnection: close\r\n\r\n") as link:
         replies = link.makefile("rb").read().split(b'"reference":')[1:]
     assert [int(each.split(b",")[0]) for each in replies] == list(range(20))
+
+
+def test_only_so_many_callers_may_have_requests_waiting_in_line(model_folder):
+    """Each asks for more than it reads, so that its later requests stay in line."""
+    ahead = b"GET /docs/swagger-ui-bundle.js HTTP/1.1\r\nHost: a\r\n\r\n" * 20
+    with server(model_folder / "binary.onnx") as client, ExitStack() as stack:
+        links = [stack.enter_context(connected(client, ahead)) for _ in range(MOST_PIPELINES + 20)]
+        answered = 0
+        for link in links:
+            with suppress(ConnectionResetError):
+                answered += link.recv(4) == b"HTTP"
+    assert answered == MOST_PIPELINES
 
 
 def test_a_large_reply_has_a_length_for_callers_who_take_no_chunks(strict, frame):

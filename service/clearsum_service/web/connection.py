@@ -25,7 +25,8 @@ from .calls.call import PACE
 MOST_CONNECTIONS = 2048
 MOST_HEADER_BYTES, MOST_HEADERS = 2**16, 256
 # Requests that were sent ahead, without waiting for the replies to earlier ones.
-MOST_PIPELINED = 64
+# They wait outside the budget, so only so many connections may have any.
+MOST_PIPELINED, MOST_PIPELINES = 64, 128
 LONGEST_TICK_SECONDS = 0.5
 
 _HEADERS_STALLED = Failure(HTTPStatus.REQUEST_TIMEOUT, "headers_stalled", "the headers stalled")
@@ -92,7 +93,7 @@ class Connection(HttpToolsProtocol):
             and len(self.url) + sum(map(len, chain(*self.headers))) > MOST_HEADER_BYTES
         ):
             self._refuse(_HEADERS_TOO_LARGE)
-        elif len(self.pipeline) >= MOST_PIPELINED:
+        elif self not in self._idle and self._has_no_room_in_line():
             self.hang_up()
         if self.transport.is_closing():
             raise ConnectionAbortedError  # This stops the parser.
@@ -128,6 +129,12 @@ class Connection(HttpToolsProtocol):
     def send_400_response(self, msg: str) -> None:
         if not self.transport.is_closing():
             super().send_400_response(msg)
+
+    def _has_no_room_in_line(self) -> bool:
+        if self.pipeline:
+            return len(self.pipeline) >= MOST_PIPELINED
+        lines = (cast(Connection, each).pipeline for each in self.connections)
+        return sum(map(bool, lines)) >= MOST_PIPELINES
 
     def _count_sent(self) -> None:
         before, self._unsent_bytes = self._unsent_bytes, self.transport.get_write_buffer_size()
