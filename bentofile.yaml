@@ -23,6 +23,8 @@ python:
     - "pyarrow>=18"
     - "pydantic>=2.9"
     - "python-dateutil>=2.9"
+    - "pyyaml>=6"
+    - "scipy>=1.13"
     - "sqlglot>=30.41,<31"
     - "tqdm>=4.66"
     - "bentoml>=1.4.40,<1.5"
