@@ -8,11 +8,12 @@ from clearsum.arrays import Floats
 from clearsum.cells.text import NameMatcher, cell_text
 from clearsum.core.centring import centre
 from clearsum.core.features import Direction, NumericFeature
-from clearsum.core.policy import code_name
+from clearsum.core.slots import Slot
 from clearsum.editing import changes, curves
 from clearsum.editing.changes import Entry, as_written, title_of
 from clearsum.editing.draft import Draft
 from clearsum.editing.parts import (
+    describe_end,
     describe_part,
     find_feature,
     find_features,
@@ -27,6 +28,7 @@ from clearsum.format.metadata import Metadata
 from clearsum.format.proof import prove_tables
 from clearsum.scoring.offset import POINTS_WITH_OFFSET
 
+UNSEEN = Slot("unseen")
 # These keep every score and prediction finite.
 LARGEST_VALUES = {"identity": 1e100, "log": 100, "logit": 100, "softmax": 100}
 
@@ -49,6 +51,8 @@ def apply_changes(draft: Draft, entries: list[Entry], metadata: Metadata) -> App
         title = title_of(number, as_written(entry))
         try:
             draft, text, place = _apply(draft, entry, metadata)
+            if metadata.unseen == "refuse" and any(UNSEEN in each.slots for each in draft.holds):
+                raise ClearsumError("the model refuses unseen levels, so they have no value")
         except ClearsumError as error:
             raise ClearsumError(f"{title}: {error}") from None
         done.append(Change(text=text, why=entry.why, entry=as_written(entry)))
@@ -90,12 +94,15 @@ def _apply(draft: Draft, entry: Entry, metadata: Metadata) -> tuple[Draft, str, 
             policy = change_policy(draft.policy, entry.policy, metadata.task, used, joints)
             if policy.points and metadata.offsets:
                 raise ClearsumError(POINTS_WITH_OFFSET)
-            return replace(draft, policy=policy), describe_policy_change(draft.policy, policy), None
+            text = describe_policy_change(draft.policy, policy)
+            if draft.bands and policy.points and policy.points != draft.policy.points:
+                text += ", and rounded the card to whole points on that scale"
+            return replace(draft, policy=policy), text, None
 
 
 def _flatten(draft: Draft, place: int, entry: changes.Flatten) -> tuple[Draft, str, int]:
     feature = draft.features[place]
-    low, high = span = find_span(feature, entry.low, entry.high)
+    low, high = span = find_span(feature, entry)
     assert isinstance(feature, NumericFeature)
     # A tail carries on from the rest of the curve, with no jump.
     where = entry.at or (
@@ -106,7 +113,7 @@ def _flatten(draft: Draft, place: int, entry: changes.Flatten) -> tuple[Draft, s
         "to": feature.knots[-1] if high is None else high,
     }
     draft, hold = hold_part(draft, place, "tied", span, jumps=(where != "from", where != "to"))
-    level = f"its value at {code_name(ends[where])}" if where in ends else "its average there"
+    level = f"its value at {describe_end(ends[where])}" if where in ends else "its average there"
     text = f"flattened {feature.name} {describe_part(hold)}, to {level}"
     return curves.level_out(draft, place, hold, ends.get(where)), text, place
 
@@ -114,11 +121,11 @@ def _flatten(draft: Draft, place: int, entry: changes.Flatten) -> tuple[Draft, s
 def _set(
     draft: Draft, place: int, entry: changes.Set, metadata: Metadata
 ) -> tuple[Draft, str, int]:
-    feature, has_range = draft.features[place], entry.low is not None or entry.high is not None
+    feature, has_range = draft.features[place], {entry.low, entry.high, entry.below} != {None}
     if has_range == bool(entry.levels):
         raise ClearsumError("it needs either a range, as from and to, or levels")
     value, shown = _value_of(entry, draft, metadata)
-    span = find_span(feature, entry.low, entry.high) if has_range else None
+    span = find_span(feature, entry) if has_range else None
     draft, hold = hold_part(draft, place, "pinned", span, find_slots(feature, entry.levels))
     text = f"set {feature.name} {describe_part(hold)} to {shown}"
     return curves.pin(draft, place, hold, value), text, place
@@ -161,8 +168,13 @@ def _values_needed(metadata: Metadata) -> str:
 
 
 def _merge(draft: Draft, place: int, entry: changes.Merge) -> tuple[Draft, str, int]:
-    if len(slots := find_slots(draft.features[place], entry.levels)) < 2:
+    feature = draft.features[place]
+    if len(slots := find_slots(feature, entry.levels)) < 2:
         raise ClearsumError("its levels are all one")
+    for earlier in draft.holds:  # A level brings along those that it was merged with.
+        is_merge = earlier.feature == feature.name and earlier.kind == "tied"
+        if is_merge and set(slots) & set(earlier.slots):
+            slots = tuple(dict.fromkeys((*earlier.slots, *slots)))
     draft, hold = hold_part(draft, place, "tied", slots=slots)
     text = f"merged {hold.feature} {describe_part(hold)}"
     return curves.level_out(draft, place, hold), text, place
@@ -170,7 +182,7 @@ def _merge(draft: Draft, place: int, entry: changes.Merge) -> tuple[Draft, str, 
 
 def _smooth(draft: Draft, place: int, entry: changes.Smooth) -> tuple[Draft, str, int]:
     feature = draft.features[place]
-    hold = Hold(kind="smooth", feature=feature.name, span=find_span(feature, entry.low, entry.high))
+    hold = Hold(kind="smooth", feature=feature.name, span=find_span(feature, entry))
     if draft.bands:
         raise ClearsumError("the model is banded; smooth its parent, and band that again")
     if (place,) not in draft.tables or feature.axis().ordered < 3:

@@ -28,19 +28,20 @@ class _Entry(BaseModel):
     why: Wording
 
 
-class _OfRange(_Entry):
-    """Both ends are in the range. One that is not given is the end of the feature."""
+class OfRange(_Entry):
+    """`from` and `to` are in the range, and `below` is not. An end that is not given is open."""
 
     low: float | None = Field(None, alias="from")
     high: float | None = Field(None, alias="to")
+    below: float | None = None
 
 
-class Flatten(_OfRange):
+class Flatten(OfRange):
     flatten: Text
     at: Annotated[Literal["from", "to", "average"], AnyCase] | None = None
 
 
-class Set(_OfRange):
+class Set(OfRange):
     set: Text
     levels: Texts = ()
     value: float | dict[Text, float] | None = None
@@ -53,7 +54,7 @@ class Merge(_Entry):
     levels: Texts = Field(min_length=2)
 
 
-class Smooth(_OfRange):
+class Smooth(OfRange):
     smooth: Text
     over: float = Field(0.3, gt=0, le=1)
 

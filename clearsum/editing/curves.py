@@ -11,10 +11,13 @@ from clearsum.core.features import Direction, NumericFeature
 from clearsum.core.formula import Component, read_along
 from clearsum.core.monotone import falls_along
 from clearsum.editing.draft import TOKEN_SHARE, Draft
+from clearsum.editing.holds import reconcile_holds
 from clearsum.format.history import Hold
 
 # Lets a knot that no row reads follow its neighbours, and not be left undefined.
 LEAST_WEIGHT = 1e-9
+# Makes a curve bend around a value that was set, and not move it.
+PINNED_WEIGHT = 1e12
 
 
 def level_out(draft: Draft, place: int, hold: Hold, at: float | None = None) -> Draft:
@@ -59,7 +62,7 @@ def _fill(
             tables[component] = np.where(
                 inside.reshape(shape), make(component, along, table), table
             )
-    return draft.with_tables(tables)
+    return reconcile_holds(draft.with_tables(tables), place)
 
 
 def smooth(draft: Draft, place: int, hold: Hold, over: float) -> Draft:
@@ -100,6 +103,9 @@ def make_monotone(draft: Draft, place: int, direction: Direction) -> Draft:
         main[: feature.axis().ordered] = _isotonic(draft, place, 1, main)
         knots = feature.axis(2).slot_values()[:count]
         lean = read_along(main, 0, feature.axis(), knots) / len(others)
+        if draft.bands:  # A pair can only step at the edges of its own bands.
+            is_edge = np.diff(draft.bands[place].of(2)[:count]) != 0
+            lean = np.append(0, (np.diff(lean) * is_edge).cumsum())
 
     def mended(line: Floats) -> Floats:
         return np.append(_isotonic(draft, place, 2, line[:count] + lean) - lean, line[count:])
@@ -124,6 +130,7 @@ def _isotonic(draft: Draft, place: int, order: int, line: Floats) -> Floats:
     feature = draft.features[place]
     count = feature.axis(order).ordered
     weights = draft.shares_on(place, order)[:count] + LEAST_WEIGHT
+    weights[draft.pinned(place, order)[:count]] = PINNED_WEIGHT
     fitted = isotonic_regression(line[:count], weights=weights, increasing=feature.monotone > 0)
     return np.asarray(fitted.x)
 

@@ -18,6 +18,8 @@ from clearsum.format.printed import printed_formula
 # Centring gives a slot with no share the average. So one that has a value of its own, though no
 # row reads it, keeps this much.
 TOKEN_SHARE = 1e-15
+# As a share of the score's scale. A table that differs by less is the same table.
+ROUNDING = 1e-11
 TINY = float(np.finfo(np.float64).tiny)
 
 T = TypeVar("T")

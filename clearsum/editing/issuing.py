@@ -10,16 +10,14 @@ from clearsum.arrays import Floats
 from clearsum.core.features import CategoricalFeature
 from clearsum.core.formula import Component
 from clearsum.editing.banding.cards import count_rows, make_card
-from clearsum.editing.draft import TOKEN_SHARE, Draft
+from clearsum.editing.draft import ROUNDING, TOKEN_SHARE, Draft
+from clearsum.editing.policy import policy_for
 from clearsum.editing.rows import Examples
 from clearsum.format.card import BandData
 from clearsum.format.finishing import Declaration, Population, Recollection, finish, seal
 from clearsum.format.history import Step
 from clearsum.format.model_file import ModelFile
 from clearsum.review.drift import baseline_of
-
-# As a share of the score's scale. A table that differs by less is the same table.
-ROUNDING = 1e-11
 
 
 def changed_components(before: Draft, after: Draft) -> set[Component]:
@@ -79,7 +77,7 @@ def issue(
         labels=metadata.labels,
         offsets=metadata.offsets,
         unseen=metadata.unseen,
-        policy=draft.policy,
+        policy=policy_for(draft.policy, used, map(draft.name_of, draft.tables)),
         standard_errors=errors,
         evidence={each: info.evidence for each, info in same.items() if info.evidence},
         stand_ins={each: info.stand_ins for each, info in same.items()},

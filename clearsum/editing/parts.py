@@ -5,13 +5,16 @@ from dataclasses import replace
 from itertools import permutations
 from typing import Literal
 
+import numpy as np
+
 from clearsum.cells.levels import LevelMatcher, read_level
 from clearsum.cells.text import NameMatcher, loose_name
 from clearsum.core.features import CategoricalFeature, Feature, NumericFeature
 from clearsum.core.formula import Component
 from clearsum.core.policy import code_name
 from clearsum.core.slots import Slot, slot_label, slots_of
-from clearsum.editing.draft import Draft, next_number
+from clearsum.editing.changes import OfRange
+from clearsum.editing.draft import TINY, Draft, next_number
 from clearsum.errors import ClearsumError, quote, suggest
 from clearsum.format.history import Hold
 
@@ -40,11 +43,19 @@ def find_features(draft: Draft, name: str) -> Component:
     return spellings[found[0]]
 
 
-def find_span(feature: Feature, low: float | None, high: float | None) -> Span:
+def find_span(feature: Feature, entry: OfRange) -> Span:
     """A range that reaches an end knot has no limit there, since the curve is held beyond it."""
     if not isinstance(feature, NumericFeature):
         raise ClearsumError("it is a category, and has no range; set or merge its levels")
-    first, last = feature.knots[0], feature.knots[-1]
+    low, high, first, last = entry.low, entry.high, feature.knots[0], feature.knots[-1]
+    if entry.below is not None:
+        if high is not None:
+            raise ClearsumError("it has both to and below; give one of them")
+        if low is not None and low >= entry.below:
+            raise ClearsumError(
+                f"from ({code_name(low)}) is not under below ({code_name(entry.below)})"
+            )
+        high = next_number(feature, entry.below, -1)
     if low is not None and high is not None and low > high:
         raise ClearsumError(f"from ({code_name(low)}) is above to ({code_name(high)})")
     if (low is not None and low > last) or (high is not None and high < first):
@@ -87,6 +98,8 @@ def find_slots(feature: Feature, names: Sequence[str]) -> tuple[Slot, ...]:
                 "change all such levels"
             )
         slot = own[known] if known else others.get("missing" if level is None else loose_name(name))
+        if slot is None and feature.kind == "boolean":
+            raise ClearsumError("it is read as 0 and 1; use `from: 1` for true, `to: 0` for false")
         if slot is None:
             what = "level" if isinstance(feature, CategoricalFeature) else "special code"
             raise ClearsumError(f"it has no {what} {quote(name)}{suggest(name, [*own, *others])}")
@@ -107,6 +120,8 @@ def hold_part(
     `jumps` says at which ends of the span the curve may have to jump.
     """
     feature = draft.features[place]
+    if Slot("missing") in slots:  # It now has a value, so is neither refused nor warned of.
+        feature = replace(feature, missing_seen=True)
     if isinstance(feature, CategoricalFeature):
         last = max(slot for slot, each in enumerate(slots_of(feature, 1)) if each in slots)
         if last < feature.axis().size - 2:
@@ -131,7 +146,14 @@ def describe_part(hold: Hold) -> str:
     if hold.span is None:
         names = (slot_label(k) if value is None else code_name(value) for k, value in hold.slots)
         return f"at {', '.join(names)}"
-    low, high = (None if end is None else code_name(end) for end in hold.span)
-    if low is None:
-        return "over its whole range" if high is None else f"up to {high}"
-    return f"from {low} up" if high is None else f"from {low} to {high}"
+    low, high = hold.span
+    if high is None:
+        return "over its whole range" if low is None else f"from {code_name(low)} up"
+    return f"{'up' if low is None else f'from {code_name(low)}'} to {describe_end(high)}"
+
+
+def describe_end(high: float) -> str:
+    """A range that was given with `below` ends just under a round number."""
+    above = 0.0 if high == -TINY else float(np.nextafter(high, np.inf))
+    is_shorter = len(code_name(above)) < len(code_name(high)) - 1
+    return f"under {code_name(above)}" if is_shorter else code_name(high)

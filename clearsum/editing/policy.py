@@ -3,7 +3,7 @@
 A fit's options and a file of changes both come through here.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -68,6 +68,21 @@ def change_policy(
         points=points,
         actions=_merged(policy.actions, _actions(change, features)),
     )
+
+
+def policy_for(policy: Policy, features: Collection[str], components: Iterable[str]) -> Policy:
+    """Leave out what is said of features that the model no longer has."""
+    groups = {
+        group: kept
+        for group, members in policy.groups.items()
+        if (kept := tuple(each for each in members if each in features))
+    }
+    names = {*features, *components, *groups}
+    by_name = {
+        field: {name: each for name, each in getattr(policy, field).items() if name in names}
+        for field in ("wording", "code_wording", "actions")
+    }
+    return policy.model_copy(update={"groups": groups, **by_name})
 
 
 def describe_policy_change(before: Policy, after: Policy) -> str:

@@ -1,6 +1,7 @@
 """The rows that a change is fitted to and judged on, read as the model reads them."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -15,6 +16,8 @@ from clearsum.review.outcomes import read_outcomes, usable_rows
 from clearsum.scoring.encoding import Encoder
 
 FEWEST_ROWS = 40
+# The largest gap between two cumulative shares, past which a number may be in another unit.
+LARGEST_SHIFT = 0.4
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ def read_examples(frame: Frame, metadata: Metadata, notes: list[str]) -> tuple[E
                 f"{new:,} of the rows have a level of {quote(feature.name)} that the model does "
                 "not know, and count as unseen; only a new fit can learn such levels"
             )
+    notes += _notes_on_units(values, metadata)
     exposures, groups = np.exp(rows.log_exposures), np.arange(len(target))
     presence = rows.weights * exposures
     if metadata.link == "log":  # As in training, where an offset scales the weight.
@@ -83,3 +87,16 @@ def read_examples(frame: Frame, metadata: Metadata, notes: list[str]) -> tuple[E
         presence = presence * np.exp((2 - power) * (rows.offsets - rows.log_exposures))
     examples = Examples(values, target, rows.weights, exposures, rows.offsets, presence, groups)
     return examples, rows.frame
+
+
+def _notes_on_units(values: Floats, metadata: Metadata) -> Iterator[str]:
+    for feature, column in zip(metadata.features, values.T, strict=True):
+        if feature.kind != "numeric":
+            continue
+        count = feature.axis().ordered
+        old = np.array(metadata.shares[feature.name][:count])
+        new = spread_rows([feature.axis()], column[:, None], np.ones((len(column), 1)))[:count, 0]
+        if new.sum() < FEWEST_ROWS or not old.any():
+            continue
+        if np.abs(np.cumsum(new / new.sum() - old / old.sum())).max() > LARGEST_SHIFT:
+            yield f"{quote(feature.name)} has very different values from before; check its unit"

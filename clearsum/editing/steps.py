@@ -1,6 +1,6 @@
 """The three steps that make a model from another: an edit, banding and a refit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from clearsum.editing.banding.bands import Limits, make_bands
 from clearsum.editing.banding.cards import as_on_card
 from clearsum.editing.changes import Changes, read_changes
 from clearsum.editing.draft import Draft
-from clearsum.editing.fitting.following import follow
+from clearsum.editing.fitting.following import follow, rise_in_level, score_unit
 from clearsum.editing.fitting.imitation import imitate
 from clearsum.editing.issuing import changed_components, has_same_scores, issue
 from clearsum.editing.judging import Judge, Split
@@ -23,11 +23,14 @@ from clearsum.editing.rows import Examples, read_examples
 from clearsum.errors import ClearsumError, quote
 from clearsum.format.figures import check_figures
 from clearsum.format.history import Change, Step
+from clearsum.format.metadata import Metadata
 from clearsum.format.model_file import ModelFile
 from clearsum.format.proof import prove
 from clearsum.model import Model
 
 MOST_BANDS = 50
+# Ratios between old predictions and new outcomes that suggest another unit.
+LARGE_FACTOR, MOST_OVERSHOOT = 2, 10
 
 
 def edit(model: Model, changes: Changes, data: Any = None, validation: Any = None) -> Model:
@@ -155,6 +158,8 @@ def refit(
             "its file does not hold; fit a new model instead"
         )
 
+    notes = [*notes, *_notes_on_scale(before, rows, metadata)]
+
     def make(start: Draft, examples: Examples) -> Draft:
         return follow(start, examples, metadata).draft
 
@@ -201,6 +206,23 @@ def _judge(file: ModelFile, data: Any, validation: Any, notes: list[str]) -> Jud
     if validation is None:
         return Judge(file.metadata, rows)
     return Judge(file.metadata, rows, read_validation_examples(as_frame(validation), file, notes))
+
+
+def _notes_on_scale(before: Draft, rows: Examples, metadata: Metadata) -> Iterator[str]:
+    """A refit follows a new unit, which is rarely what was meant. Some it cannot follow."""
+    target, factor = quote(metadata.target), 1.0
+    if metadata.link == "log":
+        factor = float(np.exp(rise_in_level(before, rows, metadata)))
+    elif metadata.link == "identity":
+        spread = before.formula.scores(rows.values).std() / score_unit(metadata, rows)
+        if spread > MOST_OVERSHOOT:
+            raise ClearsumError(
+                f"the model's predictions vary {spread:.3g} times as much as {target} does; give "
+                "it in the old unit, or train without --from"
+            )
+    if not 1 / LARGE_FACTOR < factor < LARGE_FACTOR:
+        names = " and ".join([target, *(quote(each.name) for each in metadata.offsets)])
+        yield f"the outcomes are {factor:.3g} times the old predictions; check the unit of {names}"
 
 
 def _size_of_move(before: Draft, after: Draft, component: tuple[int, ...]) -> float:

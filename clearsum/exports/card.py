@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 from openpyxl import Workbook
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-from openpyxl.styles import Border, Font, Side
+from openpyxl.styles import Alignment, Border, Font, Side
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.worksheet import Worksheet
 
@@ -25,10 +25,9 @@ NUMBER_FORMATS = {
     "rows": "#,##0",
     "exposure": "#,##0.0",
     "share": "0.0%",
-    "outcome_rate": "0.00%",
     "points": "0",
 }
-WIDEST_COLUMN = 70
+WIDEST_COLUMN, MOST_DECIMALS = 70, 9
 
 
 def write_card(file: ModelFile, folder: Path) -> None:
@@ -55,9 +54,9 @@ def write_card(file: ModelFile, folder: Path) -> None:
 
 RULES = """For programs: the CSV file's last columns say which rows a band holds, for each of its
 features. A missing value (null), a special code or a level is in the band whose `values` list it.
-Any other level is in the band marked `unseen`. Any other number x is in the band for which
-`from` <= x < `below`; true is 1 and false is 0. Text that a spreadsheet would run as a formula has
-an apostrophe put before it."""
+A level may be in another letter case, or have spaces around it. Any other level is in the band
+marked `unseen`. Any other number x is in the band for which `from` <= x < `below`; true is 1 and
+false is 0. Text that a spreadsheet would run as a formula has an apostrophe put before it."""
 
 
 def describe_card(file: ModelFile) -> Iterator[tuple[str, str]]:
@@ -75,6 +74,10 @@ def describe_card(file: ModelFile) -> Iterator[tuple[str, str]]:
         odds = f"odds of {scale.base_odds:g} to 1 on {good}"
         doubling = f"{scale.points_to_double:g} more double them"
         yield "Scale", f"{scale.base_score:g} points are {odds}, and {doubling}"
+    if metadata.unseen == "refuse":
+        gapless = [each.name for each in metadata.features if not each.missing_seen]
+        gaps = f", or with a missing value of {', '.join(gapless)}" * bool(gapless)
+        yield "Not scored", f"The model refuses a row with an unseen level{gaps}"
     for step in metadata.history:
         for change in step.changes:
             yield ACTIONS[step.action], change.text + (f". Why: {change.why}" if change.why else "")
@@ -130,7 +133,7 @@ def _levels(metadata: Metadata) -> Iterator[list[str]]:
 def _add_sheet(
     book: Workbook, name: str, titles: Sequence[str], rows: Iterable[Sequence[Any]]
 ) -> Worksheet:
-    sheet, widths = book.create_sheet(name), [10] * len(titles)
+    sheet, widths = book.create_sheet(name), [13] * len(titles)
     for number, row in enumerate([titles, *rows], start=1):
         for column, value in enumerate(row):
             cell = sheet.cell(number, column + 1)
@@ -138,6 +141,7 @@ def _add_sheet(
                 cell.value = ILLEGAL_CHARACTERS_RE.sub("\ufffd", value)
                 cell.data_type = "s"  # Or text that starts with = would become a formula.
                 widths[column] = max(widths[column], len(value))
+                cell.alignment = Alignment(vertical="top", wrap_text=len(value) > WIDEST_COLUMN)
             else:
                 cell.value = value
     for column, width in enumerate(widths, start=1):
@@ -148,13 +152,19 @@ def _add_sheet(
     return sheet
 
 
+def _decimals_for(value: float) -> str:
+    """A base rate of 0.00003 must not be printed as 0.0000."""
+    decimals = 3 - math.floor(math.log10(abs(value))) if value else 0
+    return "0.000E+00" if decimals > MOST_DECIMALS else f"#,##0.{'0' * max(decimals, 4)}"
+
+
 def _format_card(sheet: Worksheet, titles: list[str], is_share: bool) -> None:
-    formats = NUMBER_FORMATS | ({} if is_share else {"outcome_rate": "#,##0.0000"})
+    formats = NUMBER_FORMATS | ({"outcome_rate": "0.00%"} if is_share else {})
     previous = None
     for row in sheet.iter_rows(min_row=2):
         for title, cell in zip(titles, row, strict=True):
-            if not isinstance(cell.value, str):
-                cell.number_format = formats.get(title, "#,##0.0000")
+            if isinstance(cell.value, int | float):
+                cell.number_format = formats.get(title) or _decimals_for(cell.value)
             if row[0].value != previous:
                 cell.border = Border(top=Side(style="thin"))
         previous = row[0].value

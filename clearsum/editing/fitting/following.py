@@ -5,16 +5,16 @@ the moves that came before it allowed for. The old tables have errors of their o
 would show even if nothing had changed, so the evidence is discounted for those.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from clearsum.arrays import Floats, Ints
 from clearsum.core.formula import Component
 from clearsum.core.likelihood import Likelihood, z_of
-from clearsum.editing.draft import Draft
+from clearsum.editing.draft import TOKEN_SHARE, Draft
 from clearsum.editing.fitting.functions import make_blocks
-from clearsum.editing.fitting.losses import loss_on_outcomes
+from clearsum.editing.fitting.losses import LARGEST_EXPONENT, loss_on_outcomes
 from clearsum.editing.fitting.solver import Correction
 from clearsum.editing.rows import Examples
 from clearsum.format.metadata import Metadata
@@ -37,6 +37,8 @@ class Followed:
 
 
 def follow(draft: Draft, rows: Examples, metadata: Metadata) -> Followed:
+    draft = _with_new_gaps(draft, rows)
+    draft = draft.with_tables(draft.tables, rise_in_level(draft, rows, metadata))
     blocks = make_blocks(draft, list(draft.tables), may_scale=True)
     # With far more rows than the old fit had, its errors are worth correcting too.
     discount = 1 + min(len(rows) / max(metadata.training.rows, 1), 1)
@@ -65,7 +67,40 @@ def follow(draft: Draft, rows: Examples, metadata: Metadata) -> Followed:
         coefficients = every.zeros.copy()
         coefficients[:, np.r_[0, *(every.spans[each] for each in moves)]] = found
         scores = start + chosen.change(found)
-    return result
+    if metadata.link != "log":
+        return result
+    rise = rise_in_level(result.draft, rows, metadata)  # Only a Poisson loss sees to that itself.
+    return replace(result, draft=result.draft.with_tables(result.draft.tables, rise))
+
+
+def rise_in_level(draft: Draft, rows: Examples, metadata: Metadata) -> float:
+    """Return the move of the intercept that needs no weighing. Left in, it would pass for noise.
+
+    With a log link that is any move, and for an amount one that is larger than the errors.
+    """
+    scores = draft.formula.scores(rows.values)[:, 0] + rows.offsets
+    if metadata.link == "log":
+        means = np.exp(scores.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT))
+        return float(np.log(rows.weights @ rows.target) - np.log(rows.weights @ means))
+    if metadata.link != "identity":
+        return 0
+    errors = rows.target - scores
+    rise = np.average(errors, weights=rows.weights)
+    if metadata.task == "quantile":
+        level = metadata.task_parameter or 0.5
+        rise = np.quantile(errors, level, weights=rows.weights, method="inverted_cdf")
+    return float(rise) if abs(rise) > errors.std() else 0
+
+
+def _with_new_gaps(draft: Draft, rows: Examples) -> Draft:
+    """Give a share to missing values that only the new rows have, so that their effect can move."""
+    features, shares = list(draft.features), list(draft.shares)
+    for place, missing in enumerate(np.isnan(rows.values).mean(axis=0)):
+        if missing and shares[place][-1] <= 2 * TOKEN_SHARE:
+            features[place] = replace(features[place], missing_seen=True)
+            shares[place] = np.append(shares[place][:-1] * (1 - missing), missing)
+    formula = replace(draft.formula, features=tuple(features))
+    return replace(draft, formula=formula, shares=tuple(shares))
 
 
 def score_unit(metadata: Metadata, rows: Examples) -> float:

@@ -34,4 +34,9 @@ def imitate(
     correction = Correction(draft, make_blocks(draft, free, may_scale=True), rows.values, loss)
     variances = np.full(correction.zeros.shape[1], spread)
     variances[0] *= FREE_VARIANCE
-    return correction.corrected(correction.solve(variances))
+    fitted = correction.corrected(correction.solve(variances))
+    if metadata.link != "log":
+        return fitted
+    # The predicted total stays the parent's, which only a Poisson loss sees to itself.
+    old, new = (loss.weights * loss.mean(x) for x in (wanted, fitted.formula.scores(rows.values)))
+    return fitted.with_tables(fitted.tables, float(np.log(old.sum() / new.sum())))
