@@ -46,8 +46,11 @@ def _is_level(draft: Draft, place: int, slots: Bools) -> bool:
 def _union(one: Hold, other: Hold) -> Hold:
     span = None
     if one.span and other.span:
-        lows, highs = zip(one.span, other.span, strict=True)
-        span = None if None in lows else min(lows), None if None in highs else max(highs)
+        (low, high), (first, last) = one.span, other.span
+        span = (
+            None if low is None or first is None else min(low, first),
+            None if high is None or last is None else max(high, last),
+        )
     return Hold(
         kind="pinned" if "pinned" in (one.kind, other.kind) else "tied",
         feature=one.feature,
