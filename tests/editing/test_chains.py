@@ -9,6 +9,7 @@ from clearsum import ClearsumError
 from clearsum.exports.csv_tables import write_tables
 from clearsum.format.finishing import seal
 from clearsum_training import refit
+from example_models.renew import STORED
 from support import ROOT, claims_frame
 
 
@@ -44,6 +45,12 @@ def test_a_later_range_takes_its_part_of_an_earlier_one(regression, frame, steep
     np.testing.assert_allclose(np.diff(sweep(banded, "months", values)), steps, atol=0.05)
     moved = np.diff(sweep(refit(edited, steeper), "months", values)) - steps
     assert np.abs(moved[:, [0, 2]]).max() < 1e-9 and moved[:, 1].min() > 0.5
+
+
+def test_banding_keeps_a_set_value_that_has_no_rows_and_no_main_effect(frame, sweep):
+    model = clearsum.load(STORED / "joint_with_levels.onnx")
+    edited = edit(model, {"set": "region", "levels": ["south", "(unseen)"], "value": 3})
+    assert_flat(sweep(clearsum.band(edited, frame), "region", ["south", "west"]))
 
 
 def test_a_merged_level_brings_its_earlier_partners(regression, steeper, sweep):

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clearsum.arrays import Ints
+from clearsum.arrays import Floats, Ints
 from clearsum.core.features import Direction, Feature, NumericFeature
 from clearsum.core.formula import Component, Formula, is_allowed, read_table
 from clearsum.core.monotone import falls_along
@@ -189,12 +189,31 @@ class _Banding:
         for component in kept:
             order = min(len(component), 2)
             means = self.cells(component, [(main, pair)[order - 1][f] for f in component]).means
+            if order > 1:
+                self._keep_set_values(component, [pair[each] for each in component], means)
             tables.append(means[np.ix_(*(of_slots[each][order - 1] for each in component))])
         formula = Formula(tuple(features), tuple(kept), tuple(tables), self.draft.formula.intercept)
         bands = tuple(
             numbered_bands(each, *own) for each, own in zip(features, of_slots, strict=True)
         )
         return replace(self.draft, formula=formula, shares=tuple(shares), bands=bands)
+
+    def _keep_set_values(self, component: Component, bands: list[Ints], means: Floats) -> None:
+        """A part that was set may have no rows, so average its cells as if all rows were in it."""
+        table, axes = self.draft.tables[component], self.draft.formula.axes(component)
+        for along, place in enumerate(component):
+            pinned = self.draft.features[place].axis().slot_values()[self.draft.pinned(place, 1)]
+            own = bands[along][self.pieces[place].locate(pinned)]
+            for band, value in dict(zip(own.tolist(), pinned, strict=True)).items():
+                values = self.values[:, component].copy()
+                values[:, along] = value
+                cells = [of[self.located[each]] for each, of in zip(component, bands, strict=True)]
+                cells[along] = np.full(len(values), band)
+                sums, weights = np.zeros_like(means), np.zeros_like(means)
+                contributions = read_table(table, axes, values)
+                np.add.at(sums, tuple(cells), self.weights[:, None] * contributions)
+                np.add.at(weights, tuple(cells), self.weights[:, None])
+                np.divide(sums, weights, out=means, where=weights > 0)
 
     def with_averages(self, draft: Draft, main: dict[int, Ints]) -> Draft:
         """What no row has ever had counts as average, as in the smooth model."""
