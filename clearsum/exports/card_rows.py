@@ -72,7 +72,10 @@ def card_rows(file: ModelFile) -> Iterator[tuple[dict[str, Any], dict[str, Any]]
     whole = next(iter(metadata.card.data.values()), None)
     totals = whole and _figures(metadata, whole, slice(None))
     base = _effect(metadata, printed.intercept, is_base=True)
-    yield {"component": BASE, "band": "every row", **(totals or {}), **base}, {}
+    name = (
+        "base points" if "points" in base else "base rate" if "relativity" in base else "intercept"
+    )
+    yield {"component": BASE, "band": name, **(totals or {}), **base}, {}
     for place in np.argsort([-each.importance for each in metadata.components], kind="stable"):
         info, component = metadata.components[place], printed.components[place]
         features = [printed.features[each] for each in component]

@@ -131,11 +131,12 @@ class _Banding:
         rows = np.bincount(pieces.locate(self.all_rows.values[:, place]), minlength=pieces.count)
         labels = pieces.count + np.where(pieces.unread, pieces.count, np.arange(pieces.count))
         if len(line := pieces.line):
+            own_sums, own_weights = np.hstack(sums)[line], np.hstack(weights)[line]
             labels[line] = cut_line(
-                np.hstack(sums)[line],
-                np.hstack(weights)[line],
+                own_sums,
+                own_weights,
                 rows[line].astype(float),
-                pieces.cuts,
+                pieces.costs((own_sums**2 / (own_weights + 1e-300)).sum()),
                 pieces.forced,
                 self.limits.most_bands,
                 self.fewest_rows,

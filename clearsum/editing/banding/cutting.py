@@ -23,7 +23,7 @@ def cut_line(
 
     `sums` and `weights` are [pieces, columns], scaled so that a band's price is 1. In each column a
     band gains its sum squared over its weight, which is the squared error that its mean removes.
-    `cuts` and `forced` are as in `Pieces`. Only forced cuts may leave a band with too few rows.
+    `cuts` costs each place between two. Only forced cuts may leave a band with too few rows.
     """
     places = _places(sums[:, 0] / weights[:, 0].clip(1e-300), rows, cuts, forced)
     is_fixed = np.pad(forced, 1, constant_values=True)[places]

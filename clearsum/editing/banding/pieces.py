@@ -10,8 +10,9 @@ from clearsum.core.features import CategoricalFeature, Feature, NumericFeature
 from clearsum.editing.banding.edges import digits_of, round_edges
 from clearsum.editing.draft import TOKEN_SHARE, Draft, next_number
 
-# In prices of a band: what each digit of an edge costs, past the first.
-DIGIT_COST = 1.0
+# Each digit of an edge past the first costs as much as a band. Each past the second also costs this
+# share of its feature's effect, so that a strong feature does not buy itself odd edges.
+ODD_DIGIT_SHARE = 0.003
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Pieces:
     category's are its slots.
 
     line: the pieces that may share bands, in their order. Each other piece stays apart.
-    cuts: [line - 1], the cost of a band's ending there, which is infinite where it may not
+    cuts: [line - 1], an edge's digits past the first, and infinity where no band may end
     forced: [line - 1], where a band must end
     pinned, unread: [pieces], those whose value was set, and those that no row has ever had
     """
@@ -55,7 +56,7 @@ class Pieces:
         unread[line] = False
 
         cuts = np.zeros(max(len(line) - 1, 0))
-        cuts[: len(edges)] = [DIGIT_COST * max(digits_of(each) - 1, 0) for each in edges.tolist()]
+        cuts[: len(edges)] = [max(digits_of(each) - 1, 0) for each in edges.tolist()]
         for held in holds:
             cuts[held[line[:-1]] & held[line[1:]]] = np.inf
         forced = np.zeros(len(cuts), bool)
@@ -71,6 +72,11 @@ class Pieces:
     @property
     def has_order(self) -> bool:
         return self.feature.axis().ordered > 0
+
+    def costs(self, effect: float) -> Floats:
+        """Return the cost of a band's ending at each place. All are in prices of a band."""
+        odd_digits = np.where(np.isfinite(self.cuts), np.maximum(self.cuts - 1, 0), 0)
+        return np.asarray(self.cuts + ODD_DIGIT_SHARE * effect * odd_digits)
 
     def locate(self, values: Floats) -> Ints:
         return _locate(self.feature, self.edges, values)

@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 from sqlglot import exp
 
+from clearsum.arrays import Ints
 from clearsum.core.policy import Policy
 from clearsum.core.tasks import Label
 from clearsum.exports.sql.cells import Reading, read_feature, read_offset
@@ -66,7 +67,8 @@ class _Results:
         self._offset = [steps.let("offset", add(*offsets))] if offsets else []
 
         tables = list(zip(formula.components, formula.tables, strict=True))
-        self._card_base, points = metadata.whole_points() or (None, [])
+        whole_points = metadata.whole_points()
+        self._card_base, points = whole_points if whole_points else (None, list[Ints]())
         self._card = list(zip(formula.components, points, strict=False))
         self._reader = TableReader(steps, self.readings, [*tables, *self._card])
         self._terms = [self._reader.read(own, table, len(own)) for own, table in tables]
