@@ -266,3 +266,25 @@ def test_a_model_with_a_loss_of_the_users_own_is_not_refitted(old):
     file = replace(old.file, metadata=old.metadata.model_copy(update={"training": training}))
     with pytest.raises(ClearsumError, match="a loss of your own, 'focal'"):
         refit(clearsum.Model(file, "own"), loans(500, 1))
+
+
+def test_weights_and_an_offset_beside_an_exposure_reach_every_step():
+    def policies(seed, rise=1.0):
+        rows = claims_frame(3000, seed)
+        rows = rows.assign(tariff=(50 - rows.age) / 80, copies=np.where(rows.age < 40, 3, 1))
+        rate = rows.rate * np.where(rows.area == "town", rise, 1)
+        return rows.assign(y=np.random.default_rng(seed).poisson(rate * rows.years))
+
+    def total(model, rows):
+        return rows.copies @ model.predict(rows)
+
+    rows, later = policies(0), policies(1, rise=2)
+    columns = {"exposure": "years", "offset": "tariff", "weight": "copies"}
+    model = trained_model(rows, task="poisson", ignore=["rate", "claims"], **columns)
+    edited = clearsum.edit(model, [{"flatten": "age", "to": 30} | WHY], rows)
+    banded = clearsum.band(edited, rows)
+    assert [each.data.is_training_data for each in banded.metadata.history] == [True, True]
+    assert total(banded, rows) == pytest.approx(rows.copies @ rows.y, rel=1e-3)
+    refitted = refit(banded, later)
+    for own in (later, later[later.area == "town"]):
+        assert total(refitted, own) == pytest.approx(own.copies @ own.y, rel=0.02)

@@ -3,6 +3,7 @@ import json
 import re
 import subprocess
 import sys
+from itertools import product
 
 import numpy as np
 import onnx
@@ -80,8 +81,13 @@ def test_the_id_is_the_files_hash():
     assert clearsum.load(DEMO).id == hashlib.sha256(DEMO.read_bytes()).hexdigest()
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+@pytest.mark.parametrize(
+    ("version", "task"),
+    [
+        *product(range(1, FORMAT_VERSION + 1), ["binary", "multiclass", "regression"]),
+        *product(range(2, FORMAT_VERSION + 1), ["banded"]),
+    ],
+)
 def test_stored_files_of_every_version_give_their_stored_results(version, task):
     folder = FIXTURES / f"format-{version}"
     stored = json.loads((folder / f"{task}.json").read_text())

@@ -67,8 +67,10 @@ class _Results:
         self._offset = [steps.let("offset", add(*offsets))] if offsets else []
 
         tables = list(zip(formula.components, formula.tables, strict=True))
-        whole_points = metadata.whole_points()
-        self._card_base, points = whole_points if whole_points else (None, list[Ints]())
+        self._card_base: int | None = None
+        points: list[Ints] = []
+        if whole_points := metadata.whole_points():
+            self._card_base, points = whole_points
         self._card = list(zip(formula.components, points, strict=False))
         self._reader = TableReader(steps, self.readings, [*tables, *self._card])
         self._terms = [self._reader.read(own, table, len(own)) for own, table in tables]
