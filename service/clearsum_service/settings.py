@@ -32,7 +32,7 @@ class Settings(BaseSettings):
     max_body_bytes: int = Field(default=16 * 2**20, ge=1)
     max_records: int = Field(default=10_000, ge=1)
     max_nesting: int = Field(default=16, ge=5, le=128)
-    max_memory_bytes: int = Field(default=2**28, ge=2**20)
+    max_memory_bytes: int = Field(default=2**27, ge=2**20)
     max_in_flight: int = Field(default=256, ge=1)
     max_queued_jobs: int = Field(default=16, ge=0)
     max_upload_bytes: int = Field(default=2**30, ge=1)

@@ -134,6 +134,20 @@ def test_unused_fields_are_not_kept(model_folder, records):
     assert kept == {name: records[0][name] for name in models[0].encoder.names}
 
 
+def test_unused_tensors_and_repeated_outputs_are_not_kept(model_folder, records):
+    spare = [
+        {"name": f"x{each}", "shape": [1], "datatype": "FP64", "data": [1]} for each in range(3000)
+    ]
+    respelled = [each | {"name": "debt" + " " * count} for count, each in enumerate(spare[:300], 1)]
+    inputs = [*spare, *respelled, *tensors_of(records)]
+    body = bytearray(json.dumps({"inputs": inputs, "outputs": [{"name": "score"}] * 500}).encode())
+    model = clearsum.load(model_folder / "binary.onnx")
+    request, tensors = asyncio.run(infer_request.read_infer_request(body, model, 10))
+    kept = [each.name for each in tensors if not isinstance(each, infer_request.Unused)]
+    assert set(model.features) < set(kept) and len(kept) < 120 and len(tensors) == len(inputs)
+    assert len(set(map(id, request.outputs))) == 1
+
+
 def test_a_request_is_charged_for_what_its_reply_takes(model_path, tmp_path, keeping):
     """This counts objects, and so does not depend on the machine."""
     model = clearsum.load(model_path)

@@ -64,13 +64,15 @@ async def read_body(
     """The guard sees the first `json_bytes`, or else everything."""
     most_bytes = call.worker.settings.max_body_bytes
     check_headers(call, most_bytes)
-    body = bytearray()
+    # Many bodies that each grew in place would leave the heap full of holes.
+    received, size = [], 0
     async for piece in pieces(call, most_bytes):
         if guard is not None:
-            guard.feed(piece if json_bytes is None else piece[: max(json_bytes - len(body), 0)])
-        await call.place.hold(len(body) + len(piece))
-        body += piece
-    return body
+            guard.feed(piece if json_bytes is None else piece[: max(json_bytes - size, 0)])
+        size += len(piece)
+        await call.place.hold(size)
+        received.append(piece)
+    return bytearray().join(received)
 
 
 def _check_size(size: int, most_bytes: int) -> None:

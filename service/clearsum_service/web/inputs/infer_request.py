@@ -2,8 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import Field, ValidationError
@@ -15,9 +14,11 @@ from ...failures import check_record_count, invalid_request
 from ...schemas import ReferenceText
 from .large_json import PIECE_BYTES, SINGLE, Fields, ListOf, Wanted, parse_in_pieces
 from .predict_request import could_be_input_of
-from .tensors import InputTensor, Message, numpy_type
+from .tensors import InputParameters, InputTensor, Message, numpy_type
 
 MEMBERS_IN_A_TURN = 1000
+# Of a large request: how many outputs, and further spellings of its inputs, are told apart.
+SPARE_NAMES = 100
 
 Member = TypeVar("Member")
 
@@ -55,22 +56,75 @@ class Rows(Sequence[dict[str, Any]]):
         return {name: cells[row] for name, cells in self._columns.items()}
 
 
-async def read_infer_request(head: bytearray, most_records: int) -> InferRequest:
+class Unused(NamedTuple):
+    """All that is kept of a tensor that the model does not read."""
+
+    name: str
+    parameters: InputParameters
+
+
+class _Checker:
+    """Checks a large request's tensors and outputs as they are read, and keeps little of them.
+
+    The first that is wrong stays as it is, to be refused with its place. Nothing after it matters.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._is_input, self._awaited = could_be_input_of([model]), set(model.encoder.names)
+        self._respellings_left = len(self._awaited) + SPARE_NAMES
+        self._outputs: dict[str, WantedOutput] = {}
+        self._has_failed: set[type[Message]] = set()
+
+    def tensor(self, member: Any) -> Any:
+        tensor = self._checked(InputTensor, member)
+        if not isinstance(tensor, InputTensor):
+            return tensor
+        if tensor.name in self._awaited:
+            self._awaited.remove(tensor.name)
+        elif self._respellings_left and self._is_input(tensor.name):
+            self._respellings_left -= 1
+        else:
+            return Unused(tensor.name, tensor.parameters)
+        return tensor
+
+    def output(self, member: Any) -> Any:
+        """A model has few outputs, so among many names an early one will be refused."""
+        output = self._checked(WantedOutput, member)
+        if not isinstance(output, WantedOutput):
+            return output
+        if output.name not in self._outputs and len(self._outputs) >= SPARE_NAMES:
+            return next(iter(self._outputs.values()))
+        if self._outputs.get(output.name) != output:
+            self._outputs[output.name] = output
+        return self._outputs[output.name]
+
+    def _checked(self, kind: type[Message], member: Any) -> Any:
+        if kind in self._has_failed:
+            return None
+        try:
+            return kind.model_validate(member)
+        except ValidationError:
+            self._has_failed.add(kind)
+            return member
+
+
+async def read_infer_request(
+    head: bytearray, model: Model, most_records: int
+) -> tuple[InferRequest, Sequence[InputTensor | Unused]]:
+    """Return the request, and its tensors in their order."""
     if len(head) <= PIECE_BYTES:
-        return InferRequest.model_validate_json(head)
-    request = await parse_in_pieces(head, _wanted(most_records))
-    for field, kind in (("inputs", InputTensor), ("outputs", WantedOutput)):
-        members = request.get(field) if isinstance(request, dict) else None
-        if not isinstance(members, list):
-            continue
-        # A member that is wrong stays as it is, to be refused below with its place.
-        with suppress(ValidationError):
-            async for place in _in_turns(range(len(members))):
-                members[place] = kind.model_validate(members[place])
-    return InferRequest.model_validate(request)
+        request = InferRequest.model_validate_json(head)
+        return request, request.inputs
+    read = await parse_in_pieces(head, _wanted(_Checker(model), most_records))
+    tensors = read.get("inputs") if isinstance(read, dict) else None
+    if not isinstance(tensors, list):
+        return InferRequest.model_validate(read), []
+    blank = InputTensor(name="", shape=[], datatype="BOOL")
+    blanked = [blank if isinstance(each, Unused) else each for each in tensors]
+    return InferRequest.model_validate(read | {"inputs": blanked}), tensors
 
 
-def _wanted(most_records: int) -> Wanted:
+def _wanted(checker: _Checker, most_records: int) -> Wanted:
     def fields(**wanted: Wanted) -> Fields:
         return Fields(wanted.get)
 
@@ -84,16 +138,18 @@ def _wanted(most_records: int) -> Wanted:
     return fields(
         id=SINGLE,
         parameters=fields(binary_data_output=SINGLE),
-        inputs=ListOf(tensor),
-        outputs=ListOf(fields(name=SINGLE, parameters=fields(binary_data=SINGLE))),
+        inputs=ListOf(tensor, then=checker.tensor),
+        outputs=ListOf(
+            fields(name=SINGLE, parameters=fields(binary_data=SINGLE)), then=checker.output
+        ),
     )
 
 
 async def read_records(
-    model: Model, inputs: list[InputTensor], raw: bytearray, most_records: int
+    model: Model, inputs: Sequence[InputTensor | Unused], raw: bytearray, most_records: int
 ) -> Rows:
     """`raw` is the binary tensors that follow the JSON."""
-    tensors = await _tensors_by_name(model, inputs, raw)
+    tensors = await _tensors_by_name(inputs, raw)
     encoder, columns = model.encoder, {}
     codes = {
         each.name: each.special for each in encoder.features if isinstance(each, NumericFeature)
@@ -113,17 +169,16 @@ async def read_records(
 
 
 async def _tensors_by_name(
-    model: Model, inputs: list[InputTensor], raw: bytearray
+    inputs: Sequence[InputTensor | Unused], raw: bytearray
 ) -> dict[str, tuple[InputTensor, slice | None]]:
-    """Return each tensor with its place in `raw`. Of very many, only those that could be used."""
-    is_input = could_be_input_of([model]) if len(inputs) > MEMBERS_IN_A_TURN else None
+    """Return each tensor that might be used, with its place in `raw`."""
     tensors, names, start = {}, set(), 0
     async for tensor in _in_turns(inputs):
         if tensor.name in names:
-            raise tensor.refusal("is given twice")
+            raise invalid_request(tensor.name, "is given twice")
         names.add(tensor.name)
         size = tensor.parameters.binary_data_size
-        if is_input is None or is_input(tensor.name):
+        if isinstance(tensor, InputTensor):
             tensors[tensor.name] = tensor, None if size is None else slice(start, start + size)
         start += size or 0
     if start != len(raw):

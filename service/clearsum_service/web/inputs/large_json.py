@@ -40,10 +40,14 @@ class Single:
 
 @dataclass(frozen=True)
 class ListOf:
-    """Members past the `most` that can be of use become 0, which keeps the list's length."""
+    """Members past the `most` that can be of use become 0, which keeps the list's length.
+
+    The others are each replaced by what `then` makes of them, as soon as they have been pruned.
+    """
 
     each: "Wanted"
     most: int = 2**62
+    then: Callable[[Any], Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -63,16 +67,17 @@ def prune(value: Any, wanted: Wanted) -> Any:
     return _keep(type(value)(), value, wanted) or _EMPTY[type(value)]
 
 
-def _keep(kept: Any, members: Any, wanted: Wanted | None) -> Any:
+def _keep(kept: Any, members: Any, wanted: Wanted | None, are_pruned: bool = False) -> Any:
     """Add what is wanted of some members to the list or object that they belong to."""
     if isinstance(wanted, ListOf) and type(members) is list:
         room = max(wanted.most - len(kept), 0)
-        kept += _prune_each(members[:room], wanted.each)
+        useful = members[:room] if are_pruned else _prune_each(members[:room], wanted.each)
+        kept += map(wanted.then, useful) if wanted.then else useful
         kept += [0] * (len(members) - room)
     elif isinstance(wanted, Fields) and type(members) is dict:
         for name, value in members.items():
             if (own := wanted.of(name)) and (len(kept) < MOST_FIELDS or name in kept):
-                kept[name] = prune(value, own)
+                kept[name] = value if are_pruned else prune(value, own)
     return kept
 
 
@@ -128,12 +133,12 @@ async def _large_member(body: bytearray, start: int, kept: Any, wanted: Wanted |
     """Keep what is wanted of one member that is longer than a piece. Return where it ends."""
     if isinstance(kept, list):
         value, end = await _value(body, start, wanted.each if isinstance(wanted, ListOf) else None)
-        _keep(kept, [value], wanted)
+        _keep(kept, [value], wanted, are_pruned=True)
     elif key := _KEY.match(body, start):
         name = _parse(body, start, key.end() - 1)
         own = wanted.of(name) if isinstance(wanted, Fields) else None
         value, end = await _value(body, key.end(), own)
-        _keep(kept, {name: value}, wanted)
+        _keep(kept, {name: value}, wanted, are_pruned=True)
     else:
         end = _end_of(_SPACE, body, start)
         if body[start - 1 : start] != b"{" or body[end : end + 1] != b"}":

@@ -207,8 +207,8 @@ def _wrong_json_length() -> Failure:
 async def _answer(json_bytes: int, attempt: Attempt) -> Response:
     call, body = attempt.call, attempt.body
     model, most_records = attempt.first_model or _find_model(call), call.worker.settings.max_records
-    request = await read_infer_request(body[:json_bytes], most_records)
-    records = await read_records(model, request.inputs, body[json_bytes:], most_records)
+    request, tensors = await read_infer_request(body[:json_bytes], model, most_records)
+    records = await read_records(model, tensors, body[json_bytes:], most_records)
     is_binary = _wanted_outputs(model, request)
     references = [request.id] * len(records) if request.id else None
     decided = await attempt.decide(model, records, references)
