@@ -11,9 +11,9 @@ from clearsum.core.features import CategoricalFeature, NumericFeature
 from clearsum.core.formula import Formula
 from clearsum.display import effects
 from clearsum.display.evidence import describe_detail
-from clearsum.format.metadata import Detail, Evidence
+from clearsum.format.metadata import Detail, Evidence, PathPoint
 from clearsum_cli.printing.summary import summarise
-from support import ROOT, finished
+from support import ROOT, finished, metadata_for
 
 FORMAT_1 = ROOT / "tests/fixtures/format-1/binary.onnx"
 AGE_DETAIL = [("step", 30), ("step", 60), ("spike", None)]
@@ -48,7 +48,11 @@ def path(tmp_path_factory):
     ages = random.choice(age.knots, 500).astype(float)
     values = np.column_stack([ages, random.integers(2, size=500), ages])
     errors = {(0,): np.full((4, 1), 0.5), (1,): np.full((4, 1), 0.1)}
-    file = finished(draft, whole, values, evidence=EVIDENCE, standard_errors=errors)
+    points = {"path": (PathPoint(components=0, loss=2), PathPoint(components=3, loss=1))}
+    training = metadata_for(whole).training.model_copy(update=points)
+    file = finished(
+        draft, whole, values, evidence=EVIDENCE, standard_errors=errors, training=training
+    )
     (path := tmp_path_factory.mktemp("evidence") / "model.onnx").write_bytes(file.content)
     return path
 

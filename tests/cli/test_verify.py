@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 import clearsum
 from clearsum.core.features import CategoricalFeature, NumericFeature
 from clearsum.core.formula import Formula
+from clearsum.format import figures
 from clearsum.format.finishing import BrokenPromiseError
 from clearsum.format.model_file import parse, serialize
-from clearsum.format.proof import prove
+from clearsum.format.proof import Check, prove
 from support import finished, metadata_for
 
 FEATURES = (
@@ -38,7 +39,10 @@ def honest():
 
 
 @pytest.fixture
-def verify(cli, tmp_path):
+def verify(cli, tmp_path, monkeypatch):
+    """These tables are made by hand, and have no figures. tests/editing checks those."""
+    monkeypatch.setattr(figures, "check_figures", lambda _: Check("figures"))
+
     def run(model, change=lambda proto: None, hierarchy="strong"):
         proto = onnx.load_from_string(serialize(model, metadata_for(model, hierarchy)))
         change(proto)

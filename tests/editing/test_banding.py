@@ -168,7 +168,7 @@ def test_bands_are_few_round_and_well_filled_with_codes_apart(binary, frame, car
     assert ranges.groupby("component").size().max() == most
     assert ranges.rows.astype(int).min() >= share * len(frame) and ranges.values_1.eq("").all()
     edges = ranges.from_1.astype(float)
-    assert all(each == round(each, 2) for each in edges)
+    assert all(float(f"{each:.3g}") == each for each in edges)
     assert np.mean([float(f"{each:.2g}") == each for each in edges]) > 0.9
     assert {"code -9", "code -7", "(missing)"} < set(card.band[card.component == "months"])
     cells = card[card.feature_2.ne("")]

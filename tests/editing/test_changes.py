@@ -209,7 +209,8 @@ def test_any_run_of_changes_gives_a_proved_model_that_keeps_the_last(seed, data)
         return
     edited = edit(model, *changes)  # Each of these keeps every promise that came before it.
     rows = probe_rows(edited.metadata.features)
-    for change in (each for each in changes if "flatten" in each):
+    # Where two ranges overlap, the later one wins.
+    for change in {each["flatten"]: each for each in changes if "flatten" in each}.values():
         place = edited.features.index(change["flatten"])
         ends = [change["from"], change["to"]]
         if not set(ends) & set(edited.metadata.features[place].special):

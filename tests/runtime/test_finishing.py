@@ -111,7 +111,7 @@ old = read_model_file(Path(sys.argv[1]))
 rows = probe_rows(old.formula.features)
 shares = [np.array(each) for each in old.metadata.shares.values()]
 population = Population(shares, rows, np.ones(len(rows)), np.zeros(len(rows)))
-known = vars(old.metadata) | {"evidence": {}}
+known = vars(old.metadata) | {"evidence": {}, "stand_ins": None}
 declared = {each.name: known[each.name] for each in fields(Declaration)}
 draft = replace(old.formula, tables=tuple(table + 1 for table in old.formula.tables))
 write_model_file(finish(draft, population, Declaration(**declared)), Path(sys.argv[2]))

@@ -16,7 +16,7 @@ WAVES, SMOOTH_WAVES, PAIR_WAVES, WAVE_DECAY = 16, 4, 4, 1.25
 # A category's commonest levels can each move, and the rest only with the table as a whole.
 MOST_LEVELS = 200
 # The solver's time goes with the square of the functions, so pairs share what main effects leave.
-MOST_FUNCTIONS, MOST_FOR_A_PAIR, FEWEST_FOR_A_PAIR = 2000, 30, 6
+MOST_FUNCTIONS, MOST_FOR_A_GRID, MOST_FOR_A_PAIR, FEWEST_FOR_A_PAIR = 2000, 200, 30, 6
 # The terms, each of which has a variance of its own.
 TREND, BENDS, LEVELS, SCALE = range(4)
 
@@ -35,7 +35,7 @@ def make_blocks(draft: Draft, components: Collection[Component], may_scale: bool
     mains = [_main_block(draft, each) for each in components if len(each) == 1]
     others = [each for each in components if len(each) > 1]
     room = (MOST_FUNCTIONS - sum(len(each.terms) for each in mains)) // max(len(others), 1)
-    most = max(room if draft.bands else min(room, MOST_FOR_A_PAIR), FEWEST_FOR_A_PAIR)
+    most = max(min(room, MOST_FOR_A_GRID if draft.bands else MOST_FOR_A_PAIR), FEWEST_FOR_A_PAIR)
     blocks = [*mains, *(_product_block(draft, each, most) for each in others)]
     blocks = [_with_scale(draft, each) for each in blocks] if may_scale else blocks
     return [each for each in blocks if len(each.terms)]
