@@ -25,6 +25,9 @@ from .worker import Worker
 # package and the opt-out is set. BentoML has no public way to make it look again.
 do_not_track.cache_clear()
 
+# By default it is 700, which one batch of replies passes, though it leaves no cycles to collect.
+OBJECTS_BETWEEN_COLLECTIONS = 10_000
+
 
 @cache
 def _worker() -> Worker:
@@ -88,6 +91,7 @@ class Clearsum:
         # Otherwise each full collection walks every imported object, and requests wait for it.
         gc.collect()
         gc.freeze()
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 
     @bentoml.on_shutdown
     async def stop(self) -> None:

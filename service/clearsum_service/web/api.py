@@ -15,7 +15,7 @@ from ..budget import Place
 from ..deadlines import Pace
 from ..failures import Failure
 from ..worker import Worker
-from .calls.call import PACE, PLACE, WORKER, admit
+from .calls.call import JOIN_WRITES, PACE, PLACE, WORKER, admit
 from .calls.replies import NO_ROUTE, Route, count_reply, latency_of
 from .routes import decisions, docs, health, inference, jobs, pages, predict
 
@@ -38,7 +38,7 @@ class Api:
         scope[WORKER] = self._worker
         scope[PLACE] = place = Place(budget, scope.get(PACE) or Pace())
         try:
-            await self._route(scope, receive, partial(_send_in_pieces, send))
+            await self._route(scope, receive, send)
         except asyncio.CancelledError:
             pass  # At shutdown. Uvicorn would log it with its context, which could quote an input.
         finally:
@@ -49,9 +49,13 @@ class Api:
             match, found = route.matches(scope)
             if match is Match.FULL:
                 response = await route.reply(_call_hot_route, Request({**scope, **found}, receive))
+                if type(response) is not Response or len(response.body) > PIECE_BYTES:
+                    send = partial(_send_in_pieces, send)
+                elif JOIN_WRITES in scope:
+                    scope[JOIN_WRITES]()
                 await response(scope, receive, send)
                 return
-        await self._fastapi(scope, receive, send)
+        await self._fastapi(scope, receive, partial(_send_in_pieces, send))
 
 
 async def _send_in_pieces(send: Send, message: Message) -> None:

@@ -20,7 +20,7 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from ..deadlines import CANCEL_SECONDS, DRAIN_SECONDS, Pace
 from ..failures import Failure
 from ..monitoring import instruments
-from .calls.call import PACE
+from .calls.call import JOIN_WRITES, PACE
 
 MOST_CONNECTIONS = 2048
 MOST_HEADER_BYTES, MOST_HEADERS = 2**16, 256
@@ -61,7 +61,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.flow = _PipelineFirst(transport, self.pipeline)
+        self.flow, self._writes = _PipelineFirst(transport, self.pipeline), _Writes(transport)
         self._idle[self] = None
         if len(self.connections) > MOST_CONNECTIONS:
             next(iter(self._idle)).hang_up()
@@ -100,7 +100,9 @@ class Connection(HttpToolsProtocol):
         self._header_bytes = self._pace.lag = 0
         self._idle.pop(self, None)
         self.scope[PACE] = self._pace  # type: ignore[literal-required]
+        self.scope[JOIN_WRITES] = self._writes.join_next_two  # type: ignore[literal-required]
         super().on_headers_complete()
+        self.cycle.transport = cast(asyncio.Transport, self._writes)
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
@@ -193,3 +195,26 @@ class _PipelineFirst(FlowControl):
     def resume_reading(self) -> None:
         if not self._pipeline:
             super().resume_reading()
+
+
+class _Writes:
+    """What a reply uses of its transport. Uvicorn writes the headers and the body apart, and a
+    small reply is several percent quicker in one write."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self.close, self.is_closing = (
+            transport,
+            transport.close,
+            transport.is_closing,
+        )
+        self._must_hold, self._held = False, b""
+
+    def join_next_two(self) -> None:
+        self._must_hold = True
+
+    def write(self, data: bytes) -> None:
+        if self._must_hold:
+            self._must_hold, self._held = False, data
+        else:
+            held, self._held = self._held, b""
+            self._transport.write(held + data if held else data)

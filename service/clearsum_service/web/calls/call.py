@@ -13,8 +13,9 @@ from ...budget import Place
 from ...worker import Worker
 from .access import Need, check_access
 
-# Keys of each request's ASGI scope. Its connection sets the pace, and `Api` the other two.
-WORKER, PLACE, PACE = "clearsum.worker", "clearsum.place", "clearsum.pace"
+# Keys of each request's ASGI scope. `Api` sets the first two, and its connection the others.
+WORKER, PLACE = "clearsum.worker", "clearsum.place"
+PACE, JOIN_WRITES = "clearsum.pace", "clearsum.join_writes"
 # This only describes the key to OpenAPI. `check_access` reads it, from browsers too.
 _KEY = HTTPBearer(scheme_name="key", auto_error=False)
 

@@ -13,6 +13,7 @@ from clearsum.errors import InputError
 from clearsum.model import Model
 
 from ...audit.repeats import Claim
+from ...budget import FREE_BYTES
 from ...deciding.decided import Decided, bytes_needed
 from ...deciding.predictor import DecidedByAnotherModel, Order
 from ...failures import Failure
@@ -62,13 +63,15 @@ class Attempt:
 
     async def hand_over(self, decided: Decided, response: Response) -> Response:
         """The route must return this at once, since only that frees the body and its records."""
-        await self.call.place.hold(bytes_needed(decided.model, decided.count))
+        if len(self.body) * BYTES_FOR_EACH_BYTE > FREE_BYTES:
+            await self.call.place.hold(bytes_needed(decided.model, decided.count))
         return response
 
 
 def may_be_a_repeat(call: Call) -> bool:
     """With the log off, there is nowhere to keep a key."""
-    return bool(call.request.headers.get(IDEMPOTENCY_KEY)) and call.worker.log is not None
+    headers = call.request.headers
+    return IDEMPOTENCY_KEY in headers and bool(headers[IDEMPOTENCY_KEY] and call.worker.log)
 
 
 async def answer_once(

@@ -16,7 +16,7 @@ Sections = Sequence[Iterable[bytes]]
 async def respond_with(
     call: Call, sections: Sections, media_type: str, headers: dict[str, str] | None = None
 ) -> Response:
-    if all(type(each) is list for each in sections):
+    if set(map(type, sections)) == {list}:
         return Response(b"".join(chain(*sections)), headers=headers, media_type=media_type)
     if call.request.scope["http_version"] == "1.0":  # It has no chunks, and needs the length.
         headers = {**(headers or {}), "Content-Length": str(await count_bytes(sections))}
