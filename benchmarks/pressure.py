@@ -21,7 +21,7 @@ from servers import OURS, RELEASE, Server, serving, train_with_release
 
 MOST_BYTES, MOST_RECORDS = 2**24, 10_000
 # A server that passes this is stopped, so that the machine survives the benchmark.
-GIVE_UP_MEGABYTES = 2048
+GIVE_UP_MEGABYTES = 4096
 INFER = "/v2/models/model/infer"
 
 
@@ -69,8 +69,8 @@ def cases(record: dict) -> dict[str, Case]:
         "16 MiB of unused flat fields, from 8": Case(
             8, filled({"records": [record | {"*": 0}]}, b'"x%d":0')
         ),
-        "16 MiB of unused tensors, from 16": Case(
-            16, filled({"inputs": [*tensors(1), "*"]}, unused), INFER
+        "16 MiB of unused tensors, from 8": Case(
+            8, filled({"inputs": [*tensors(1), "*"]}, unused), INFER
         ),
         "16 MiB of references, from 64": Case(
             64, filled({"records": [record], "references": ["*"]}, b'"ab"')

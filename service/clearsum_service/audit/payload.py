@@ -79,16 +79,19 @@ def answers_of(explanation: Explanation, row: int) -> dict[str, Any]:
 def make_entries(model: Model, batch: ScoredBatch) -> list[Entry]:
     explanation, ids, cases = batch.explanation, batch.ids, batch.cases
     names, numbers = model.encoder.names, numbers_of(explanation)
-    bodies = []
+    bodies, used = [], software(model.session.provider)
     for row, case in enumerate(cases):
-        renamed = () if case.fields is names else zip(names, case.fields, strict=True)
+        renamed = {}
+        if case.fields is not names:
+            pairs = zip(names, case.fields, strict=True)
+            renamed = {name: str(field) for name, field in pairs if name != field}
         details = Details(
             caller=case.caller,
             reference=case.reference,
             model_name=model.name,
-            software=software(model.session.provider),
+            software=used,
             received=case.received,
-            field_names={name: str(field) for name, field in renamed if name != field},
+            field_names=renamed,
             **answers_of(explanation, row),
         )
         text = to_json(details)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from clearsum.explanation import Explanation
 from clearsum.model import Model
@@ -28,7 +29,7 @@ class Slice(NamedTuple):
     rows: slice
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Decided:
     """Each of `slices` makes its slice when called, so that only one need be in memory."""
 
@@ -54,19 +55,42 @@ class _Written:
             yield (self.separator if place else b"") + self.as_bytes(make())
 
 
+class _Sizes(NamedTuple):
+    """For one model: the rows of a slice, and a row's bytes in each of its forms."""
+
+    slice_rows: int
+    inputs: int
+    explanation: int
+    written: int
+
+
+# Every request asks for these, and they must not keep a model that is no longer served.
+_SIZES: WeakKeyDictionary[Model, _Sizes] = WeakKeyDictionary()
+
+
+def _sizes_of(model: Model) -> _Sizes:
+    if (sizes := _SIZES.get(model)) is None:
+        metadata, inputs = model.metadata, len(model.encoder.names)
+        rows = SLICE_TERMS // (len(metadata.components) * metadata.outputs)
+        numbers = (len(metadata.components) + len(metadata.features)) * metadata.outputs
+        sizes = _SIZES[model] = _Sizes(
+            slice_rows=min(max(rows, FEWEST_SLICE_ROWS), MOST_SLICE_ROWS),
+            inputs=ROW_BYTES + FLOAT_BYTES * inputs,
+            explanation=ROW_BYTES + FLAG_BYTES * inputs + FLOAT_BYTES * numbers,
+            written=ROW_BYTES + WRITTEN_NUMBER_BYTES * numbers,
+        )
+    return sizes
+
+
 def slice_rows(model: Model) -> int:
-    metadata = model.metadata
-    rows = SLICE_TERMS // (len(metadata.components) * metadata.outputs)
-    return min(max(rows, FEWEST_SLICE_ROWS), MOST_SLICE_ROWS)
+    return _sizes_of(model).slice_rows
 
 
 def bytes_needed(model: Model, count: int) -> int:
     """Return the most memory that so many decisions take, apart from their request's body."""
-    row_bytes = _explanation_bytes(model)
-    if count * row_bytes > MOST_KEPT_BYTES:
-        row_bytes = ROW_BYTES + FLOAT_BYTES * len(model.encoder.names)
-    written_bytes = ROW_BYTES + WRITTEN_NUMBER_BYTES * _numbers(model)
-    return count * row_bytes + min(count, slice_rows(model)) * written_bytes
+    sizes = _sizes_of(model)
+    kept = sizes.inputs if count * sizes.explanation > MOST_KEPT_BYTES else sizes.explanation
+    return count * kept + min(count, sizes.slice_rows) * sizes.written
 
 
 def set_aside(model: Model, batch: ScoredBatch, count: int) -> Callable[[], Slice]:
@@ -78,16 +102,6 @@ def set_aside(model: Model, batch: ScoredBatch, count: int) -> Callable[[], Slic
     def make(explain: Callable[[], Explanation]) -> Slice:
         return Slice(ScoredBatch(explain(), ids, cases, known), slice(None))
 
-    if count * _explanation_bytes(model) > MOST_KEPT_BYTES:
+    if count * _sizes_of(model).explanation > MOST_KEPT_BYTES:
         return partial(make, partial(model.explain_encoded, explanation.inputs))
     return partial(make, lambda: explanation)
-
-
-def _explanation_bytes(model: Model) -> int:
-    return ROW_BYTES + FLAG_BYTES * len(model.encoder.names) + FLOAT_BYTES * _numbers(model)
-
-
-def _numbers(model: Model) -> int:
-    """A row's contributions and attributions."""
-    metadata = model.metadata
-    return (len(metadata.components) + len(metadata.features)) * metadata.outputs

@@ -16,15 +16,22 @@ from ...worker import Worker
 Need = Right | Literal["key"]
 
 READING_METHODS = ("GET", "HEAD")
+OTHER_SITES = ("cross-site", "same-site")
+
+
+def header(request: Request, name: str) -> str | None:
+    """Starlette raises and catches an error for each absent header, which is slow."""
+    wanted = name.encode()
+    for key, value in request.scope["headers"]:
+        if key == wanted:
+            return str(value, "latin-1")
+    return None
 
 
 def check_access(worker: Worker, request: Request, need: Need) -> str | None:
     """Return the name of the caller's key, if keys are set."""
     # A browser sends saved credentials, and reaches loopback, on behalf of any site.
-    if request.method not in READING_METHODS and request.headers.get("sec-fetch-site") in (
-        "cross-site",
-        "same-site",
-    ):
+    if request.method not in READING_METHODS and header(request, "sec-fetch-site") in OTHER_SITES:
         raise Failure(HTTPStatus.FORBIDDEN, "cross_site", "pages of other sites may not call this")
     if worker.keys is None:
         # `bentoml serve --host` binds without asking us, so each connection is checked too.

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from http import HTTPStatus
 
 from ...failures import Failure, check_record_count
+from .access import header
 from .call import Call
 
 QUOTE, OPEN_OBJECT, OPEN_LIST = b'"{['
@@ -37,11 +38,10 @@ class ShapeGuard:
 
 
 def check_headers(call: Call, most_bytes: int) -> None:
-    headers = call.request.headers
-    if headers.get("content-encoding", "identity") != "identity":
+    if header(call.request, "content-encoding") not in (None, "identity"):
         message = "the body must not be compressed"
         raise Failure(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "unsupported_body", message)
-    _check_size(int(headers.get("content-length", 0)), most_bytes)
+    _check_size(int(header(call.request, "content-length") or 0), most_bytes)
 
 
 async def pieces(call: Call, most_bytes: int) -> AsyncIterator[bytes]:

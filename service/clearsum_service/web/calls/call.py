@@ -20,7 +20,7 @@ PACE, JOIN_WRITES = "clearsum.pace", "clearsum.join_writes"
 _KEY = HTTPBearer(scheme_name="key", auto_error=False)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Call:
     """`key_name` is None where no keys are set."""
 

@@ -13,10 +13,10 @@ from clearsum.errors import InputError
 from clearsum.model import Model
 
 from ...audit.repeats import Claim
-from ...budget import FREE_BYTES
 from ...deciding.decided import Decided, bytes_needed
 from ...deciding.predictor import DecidedByAnotherModel, Order
 from ...failures import Failure
+from .access import header
 from .call import Call
 
 IDEMPOTENCY_KEY = "idempotency-key"
@@ -41,7 +41,7 @@ async def _declare_key(
 KEY_HEADER = Depends(_declare_key)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Attempt:
     """A try at answering a call. `first_model` decided an earlier copy of it, and must be used."""
 
@@ -63,15 +63,13 @@ class Attempt:
 
     async def hand_over(self, decided: Decided, response: Response) -> Response:
         """The route must return this at once, since only that frees the body and its records."""
-        if len(self.body) * BYTES_FOR_EACH_BYTE > FREE_BYTES:
-            await self.call.place.hold(bytes_needed(decided.model, decided.count))
+        await self.call.place.hold(bytes_needed(decided.model, decided.count))
         return response
 
 
 def may_be_a_repeat(call: Call) -> bool:
     """With the log off, there is nowhere to keep a key."""
-    headers = call.request.headers
-    return IDEMPOTENCY_KEY in headers and bool(headers[IDEMPOTENCY_KEY] and call.worker.log)
+    return bool(header(call.request, IDEMPOTENCY_KEY)) and call.worker.log is not None
 
 
 async def answer_once(

@@ -12,7 +12,7 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
-from prometheus_client import Histogram
+from prometheus_client import Counter, Histogram
 from pydantic import BaseModel
 from pydantic_core import to_json
 
@@ -128,8 +128,13 @@ def _let_go(error: BaseException | None) -> None:
 
 
 def count_reply(path: str, response: Response, started: float) -> None:
-    instruments.REQUESTS.labels(path, int(response.status_code)).inc()
+    _requests_of(path, int(response.status_code)).inc()
     latency_of(path).observe(time.perf_counter() - started)
+
+
+@cache
+def _requests_of(path: str, status: int) -> Counter:
+    return instruments.REQUESTS.labels(path, status)
 
 
 @cache
