@@ -1,11 +1,18 @@
+import asyncio
+import json
 import os
 from contextlib import ExitStack, closing
 
 import pytest
 
 import clearsum
+from clearsum_service.audit import listing, replay
 from clearsum_service.audit.live_log import DecisionLog
+from clearsum_service.schemas import PredictRequest
+from clearsum_service.settings import Settings
+from clearsum_service.worker import Worker
 from postgres import Postgres, find_pgbouncer, find_programs
+from support import answer, as_records
 
 
 def require(found, name):
@@ -53,3 +60,25 @@ def pooled(postgres):
     require(find_pgbouncer(), "PgBouncer")
     with ExitStack() as stack:
         yield lambda location, server=postgres: stack.enter_context(server.pgbouncer(location))
+
+
+@pytest.fixture
+def decide(location, model_folder, monkeypatch):
+    """Answer requests as a server's worker does."""
+    monkeypatch.setattr(listing, "PAGE_ROWS", 4)
+    monkeypatch.setattr(listing, "WINDOW_ROWS", 5)
+    monkeypatch.setattr(replay, "ROWS_AT_ONCE", 8)
+    worker = Worker(Settings(models=model_folder, audit=location))
+
+    def run(records, model="binary", **fields):
+        request = PredictRequest(records=records, model=model, **fields)
+        return json.loads(asyncio.run(answer(worker, request, "tester")))["results"]
+
+    run.stop = worker.log.close
+    yield run
+    worker.log.close()
+
+
+@pytest.fixture
+def results(decide, frame):
+    return decide(as_records(frame[:10]), references=[f"case-{row % 5}" for row in range(10)])

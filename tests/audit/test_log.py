@@ -1,6 +1,5 @@
 """The log and its commands, on both stores."""
 
-import asyncio
 import json
 import shutil
 import subprocess
@@ -11,38 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from clearsum_service.audit import listing, payload, reader, replay
+from clearsum_service.audit import payload, reader
 from clearsum_service.audit.committer import GroupCommitter
 from clearsum_service.audit.stores.database import SCHEMA_VERSION
 from clearsum_service.audit.stores.store import is_url, open_store
 from clearsum_service.audit.writer import ChainWriter
-from clearsum_service.schemas import PredictRequest
-from clearsum_service.settings import Settings
-from clearsum_service.worker import Worker
 from decision_logs import blank_entry, tamper
-from support import ROOT, answer, as_records, free_port
-
-
-@pytest.fixture
-def decide(location, model_folder, monkeypatch):
-    """Answer requests as a server's worker does."""
-    monkeypatch.setattr(listing, "PAGE_ROWS", 4)
-    monkeypatch.setattr(listing, "WINDOW_ROWS", 5)
-    monkeypatch.setattr(replay, "ROWS_AT_ONCE", 8)
-    worker = Worker(Settings(models=model_folder, audit=location))
-
-    def run(records, model="binary", **fields):
-        request = PredictRequest(records=records, model=model, **fields)
-        return json.loads(asyncio.run(answer(worker, request, "tester")))["results"]
-
-    run.stop = worker.log.close
-    yield run
-    worker.log.close()
-
-
-@pytest.fixture
-def results(decide, frame):
-    return decide(as_records(frame[:10]), references=[f"case-{row % 5}" for row in range(10)])
+from support import ROOT, as_records, free_port
 
 
 def exported(audit, *flags):

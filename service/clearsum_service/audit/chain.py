@@ -74,6 +74,33 @@ class ClaimRow(NamedTuple):
     length: int
 
 
+class OutcomeRow(NamedTuple):
+    """A row of `clearsum_outcomes`. All of a log's outcomes form one chain."""
+
+    sequence: int
+    decision: bytes
+    time: int
+    payload: bytes | None
+    digest: bytes
+    link: bytes
+
+    def link_after(self, previous: bytes) -> bytes:
+        numbers = struct.pack("<qq", self.sequence, self.time)
+        return digest_of(previous + numbers + self.decision + self.digest)
+
+
+class ShadowRow(NamedTuple):
+    """A row of `clearsum_shadows`. It is no part of any chain."""
+
+    decision: bytes
+    model: str
+    time: int
+    payload: bytes | None
+
+
+TableRow = LogRow | ClaimRow | OutcomeRow | ShadowRow
+
+
 def follow(last: LogRow | None, chain: str, entry: Entry) -> LogRow:
     """Return the row that comes after `last`. Time never runs backwards within a chain."""
     now = max(time.time_ns() // 1000, last.time if last else 0)

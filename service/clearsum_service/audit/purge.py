@@ -8,7 +8,7 @@ from .chain import SALT_BYTES, LogRow, notice
 from .listing import in_batches
 from .reader import START, LogReader, Selection, steps_of
 from .repeats import forget_bodies
-from .stores.database import Database, marks
+from .stores.database import ANNEX_SCHEMAS, Annex, Database, marks
 from .stores.store import Store
 from .writer import ChainWriter
 
@@ -45,6 +45,8 @@ def purge(store: Store, selection: Selection, dry_run: bool = False) -> int:
         forget_bodies(reader.databases)
         for database in reader.databases:
             database.scrub()
+        for annex in ANNEX_SCHEMAS:
+            _erase_in_annex(reader, annex)
     return erased
 
 
@@ -54,6 +56,34 @@ def _erase(database: Database, ids: list[bytes], writer: ChainWriter) -> None:
     statement = "UPDATE clearsum_records SET payload = NULL, reference_key = NULL WHERE id IN "
     with database.writing():
         database.query(statement + marks(len(ids)), *ids)
+
+
+def _erase_in_annex(reader: LogReader, annex: Annex) -> None:
+    """Erase what an annex holds of any purged decision.
+
+    Every row is looked at, since an earlier purge may have been cut short, or run by a release that
+    knew nothing of annexes.
+    """
+    if (database := reader.annex(annex)) is None:
+        return
+    # Writers look at a decision inside their transaction. So once this has had its turn, each has
+    # either committed or will see that the decision is purged.
+    with database.annexing(annex, alone=True):
+        pass
+    table, after = f"clearsum_{annex}", b""
+    next_page = f"""SELECT decision, payload IS NOT NULL FROM {table} WHERE decision >= ?
+        ORDER BY decision LIMIT {ROWS_AT_ONCE}"""
+    while page := database.query(next_page, after):
+        after = page[-1][0]
+        # The page may end among the rows of one decision, so that one is always looked at.
+        standing = reader.standing({after, *(own for own, is_whole in page if is_whole)})
+        if ids := [own for own, model in standing.items() if model is None]:
+            erase = f"UPDATE {table} SET payload = NULL WHERE payload IS NOT NULL AND decision IN "
+            with database.writing():
+                database.query(erase + marks(len(ids)), *ids)
+            time.sleep(PAUSE_SECONDS)
+        after += b"\0"
+    database.scrub(annex)
 
 
 def erased_ids(notice: LogRow) -> Iterator[bytes]:

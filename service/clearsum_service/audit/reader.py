@@ -2,12 +2,12 @@
 
 import heapq
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from operator import itemgetter
-from typing import Self
+from typing import Any, Self
 
 from clearsum.errors import ModelFileError, quote
 from clearsum.format.model_file import ModelFile, parse
@@ -25,7 +25,7 @@ from .listing import (
     spans_of,
 )
 from .payload import model_name_mark, unpack
-from .stores.database import Database, LogError
+from .stores.database import Annex, Database, LogError, marks
 from .stores.store import Store
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -33,6 +33,7 @@ MICROSECOND = timedelta(microseconds=1)
 START = Position(LOWEST)
 # A parsed model can take many times its file's size, and a log may hold thousands.
 MODELS_AT_ONCE = 16
+IDS_AT_ONCE = 500
 
 
 def read_time(text: str) -> datetime:
@@ -77,7 +78,9 @@ class Selection:
 
 class LogReader:
     def __init__(self, store: Store, writable: bool = False) -> None:
+        self._store, self._writable = store, writable
         self._opened = store.open_all(writable)
+        self._annexes: dict[Annex, Database] = {}
         try:
             self.databases = [each for each in self._opened if each.has_schema()]
             if not self.databases:
@@ -95,8 +98,21 @@ class LogReader:
         self.close()
 
     def close(self) -> None:
-        for database in self._opened:
+        for database in (*self._opened, *self._annexes.values()):
             database.close()
+
+    def annex(self, annex: Annex) -> Database | None:
+        """Return the database of an annex, or None if nothing has been written to it yet."""
+        if annex not in self._annexes and (opened := self._store.open_annex(annex, self._writable)):
+            self._annexes[annex] = opened
+        database = self._annexes.get(annex, self.databases[0])  # PostgreSQL has only the one.
+        return database if database.has_annex(annex) else None
+
+    def standing(self, ids: Collection[bytes]) -> dict[bytes, str | None]:
+        """Map those of these decisions that are logged to their models' ids, or None if purged."""
+        statement = """SELECT id, CASE WHEN payload IS NOT NULL THEN model END
+            FROM clearsum_records WHERE model <> '' AND id IN """
+        return dict(row for each in self.databases for row in query_ids(each, statement, ids))
 
     def decisions(self, selection: Selection) -> Iterator[LogRow]:
         """Yield decisions in order of time, erased ones included."""
@@ -127,16 +143,22 @@ class LogReader:
         return found[0]
 
     def model_file(self, model: str) -> ModelFile:
-        for database in self.databases:
-            for (content,) in database.query(
-                "SELECT content FROM clearsum_models WHERE id = ?", model
-            ):
-                try:
-                    if (file := parse(content)).id == model:
-                        return file
-                except (ModelFileError, TypeError):
-                    continue
-        raise MissingModelError(f"the log holds no intact, readable copy of the model {model}")
+        return _stored_model(self.databases, "clearsum_models", model)
+
+    def challenger_file(self, model: str) -> ModelFile:
+        databases = list(filter(None, [self.annex("shadows")]))
+        return _stored_model(databases, "clearsum_shadow_models", model)
+
+
+def _stored_model(databases: Sequence[Database], table: str, model: str) -> ModelFile:
+    for database in databases:
+        for (content,) in database.query(f"SELECT content FROM {table} WHERE id = ?", model):
+            try:
+                if (file := parse(content)).id == model:
+                    return file
+            except (ModelFileError, TypeError):
+                continue
+    raise MissingModelError(f"the log holds no intact, readable copy of the model {model}")
 
 
 class Readers:
@@ -179,6 +201,14 @@ class Readers:
 
 class MissingModelError(LogError):
     pass
+
+
+def query_ids(database: Database, statement: str, ids: Collection[bytes]) -> Iterator[Any]:
+    """Run a statement that ends in IN for any number of ids."""
+    listed = list(ids)
+    for first in range(0, len(listed), IDS_AT_ONCE):
+        some = listed[first : first + IDS_AT_ONCE]
+        yield from database.query(statement + marks(len(some)), *some)
 
 
 def steps_of(

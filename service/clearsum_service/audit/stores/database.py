@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, Literal
 
 from clearsum.errors import ClearsumError
 
-from ..chain import ClaimRow, LogRow
+from ..chain import ClaimRow, LogRow, TableRow
 
 # To raise this: migrate every earlier version in `create_schema`, keep their payloads and links
 # readable, add a fixture under tests/fixtures/, and update docs/decision-log.md.
@@ -31,6 +31,23 @@ CLAIMS_SCHEMA = (
         sequence BIGINT NOT NULL, length BIGINT NOT NULL, PRIMARY KEY (key, first))""",
 )
 COLUMNS = ", ".join(LogRow._fields)
+# What is learned about a decision later is kept in an annex, apart from the decisions. The first
+# release ignores these tables too.
+Annex = Literal["outcomes", "shadows"]
+ANNEX_SCHEMAS: dict[Annex, tuple[str, ...]] = {
+    "outcomes": (
+        """CREATE TABLE clearsum_outcomes (
+            sequence BIGINT PRIMARY KEY, decision BYTEA NOT NULL, time BIGINT NOT NULL,
+            payload BYTEA, digest BYTEA NOT NULL, link BYTEA NOT NULL)""",
+        "CREATE INDEX clearsum_outcomes_by_decision ON clearsum_outcomes (decision)",
+    ),
+    "shadows": (
+        "CREATE TABLE clearsum_shadow_models (id TEXT PRIMARY KEY, content BYTEA NOT NULL)",
+        """CREATE TABLE clearsum_shadows (
+            decision BYTEA NOT NULL, model TEXT NOT NULL, time BIGINT NOT NULL, payload BYTEA,
+            PRIMARY KEY (decision, model))""",
+    ),
+}
 # What a probe takes a decision's payload to weigh.
 PROBE_ROW_BYTES = 1024
 
@@ -67,7 +84,11 @@ class Database(ABC):
         """
 
     @abstractmethod
-    def insert(self, table: str, rows: Sequence[LogRow] | Sequence[ClaimRow]) -> None: ...
+    def annexing(self, annex: Annex, alone: bool) -> AbstractContextManager[None]:
+        """A durable transaction in an annex. One that is `alone` overlaps with no other there."""
+
+    @abstractmethod
+    def insert(self, table: str, rows: Sequence[TableRow]) -> None: ...
 
     @abstractmethod
     def probe(self, count: int) -> None:
@@ -84,8 +105,8 @@ class Database(ABC):
     def has_table(self, name: str) -> bool: ...
 
     @abstractmethod
-    def scrub(self) -> None:
-        """Get rid of old copies of erased rows."""
+    def scrub(self, annex: Annex | None = None) -> None:
+        """Get rid of old copies of erased rows, among the decisions or else in an annex."""
 
     @abstractmethod
     def shrink(self) -> None:
@@ -117,6 +138,15 @@ class Database(ABC):
 
     def has_claims(self) -> bool:
         return self.has_table("clearsum_claims")
+
+    def has_annex(self, annex: Annex) -> bool:
+        return self.has_table(f"clearsum_{annex}")
+
+    def create_annex(self, annex: Annex) -> None:
+        if not self.has_annex(annex):
+            with self.annexing(annex, alone=True):
+                for statement in () if self.has_annex(annex) else ANNEX_SCHEMAS[annex]:
+                    self.query(statement)
 
     def create_schema(self) -> None:
         """Call this inside `writing`."""

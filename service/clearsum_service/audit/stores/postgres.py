@@ -1,7 +1,7 @@
 """The shared store: one PostgreSQL database, with a chain for each writer.
 
 It must work behind PgBouncer in transaction mode, so nothing is prepared, and no setting or lock
-outlives its transaction. Any replica may freeze in mid-transaction, so none waits for another.
+outlives its transaction. Any replica may freeze in mid-transaction, so no decision waits for one.
 """
 
 import secrets
@@ -15,16 +15,19 @@ from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
 from ...deadlines import STATEMENT_SECONDS, Deadline
-from ..chain import ClaimRow, LogRow, new_ids
-from .database import COLUMNS, PROBE_ROW_BYTES, Database, LogError, RecordsLostError, by_key
+from ..chain import ClaimRow, LogRow, TableRow, new_ids
+from .database import COLUMNS, PROBE_ROW_BYTES, Annex, Database, LogError, RecordsLostError, by_key
 
 SCHEMA_LOCK = 0x636C6561
+ANNEX_LOCKS = {"outcomes": SCHEMA_LOCK + 1, "shadows": SCHEMA_LOCK + 2}
 # Without these, a host that is gone would be waited for even where a statement has no deadline.
 TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
 _TEXT, _BIGINT, _BYTEA = (psycopg.postgres.types[each].oid for each in ("text", "int8", "bytea"))
 COLUMN_TYPES = {
     "clearsum_records": (_TEXT, _BIGINT, _BYTEA, _BIGINT, _TEXT, _BYTEA, _BYTEA, _BYTEA, _BYTEA),
     "clearsum_claims": (_BYTEA, _BIGINT, _BYTEA, _TEXT, _BIGINT, _BIGINT),
+    "clearsum_outcomes": (_BIGINT, _BYTEA, _BIGINT, _BYTEA, _BYTEA, _BYTEA),
+    "clearsum_shadows": (_BYTEA, _TEXT, _BIGINT, _BYTEA),
 }
 # The level lets a statement see what was committed before a lock was taken. The timeout has the
 # server end the transaction of a replica that froze.
@@ -91,6 +94,12 @@ class PostgresDatabase(Database):
             free = [key for key, is_locked in zip(keys, locked, strict=True) if is_locked]
             yield by_key(free, self.claims(free)) if free else {}
 
+    @contextmanager
+    def annexing(self, annex: Annex, alone: bool) -> Iterator[None]:
+        lock = f"pg_advisory_xact_lock{'' if alone else '_shared'}({ANNEX_LOCKS[annex]})"
+        with self._transaction(questions=[lock]):
+            yield
+
     def append(self, last: LogRow | None, rows: Sequence[LogRow]) -> None:
         """A few rows go as text in BEGIN's message, which halves the round trips of a commit."""
         if len(rows) > FEW_ROWS or any(len(row.payload or b"") > FEW_BYTES for row in rows):
@@ -102,7 +111,7 @@ class PostgresDatabase(Database):
         ):
             pass
 
-    def insert(self, table: str, rows: Sequence[LogRow] | Sequence[ClaimRow]) -> None:
+    def insert(self, table: str, rows: Sequence[TableRow]) -> None:
         statement = f"COPY {table} ({', '.join(rows[0]._fields)}) FROM STDIN BINARY"
         with self._cursor.copy(statement) as copy:
             copy.set_types(COLUMN_TYPES[table])
@@ -132,10 +141,11 @@ class PostgresDatabase(Database):
             self.query("SELECT pg_advisory_xact_lock(?)", SCHEMA_LOCK)  # Replicas start together.
         super().create_schema()
 
-    def scrub(self) -> None:
+    def scrub(self, annex: Annex | None = None) -> None:
+        tables = "clearsum_records" + ", clearsum_claims" * self.has_claims()
         self._connection.has_deadline = False  # This takes as long as the table is large.
         try:
-            self.query("VACUUM clearsum_records" + ", clearsum_claims" * self.has_claims())
+            self.query(f"VACUUM clearsum_{annex}" if annex else f"VACUUM {tables}")
         finally:
             self._connection.has_deadline = True
 
@@ -187,6 +197,15 @@ class PostgresStore:
     def take_chain(self) -> tuple[Database, str]:
         """Each connection starts a chain, since the last one's commit may yet go through."""
         return PostgresDatabase(self.name, self._parameters), secrets.token_hex(6)
+
+    def open_annex(self, annex: Annex, writable: bool = False) -> Database | None:
+        return None
+
+    def take_annex(self, annex: Annex) -> Database:
+        return PostgresDatabase(self.name, self._parameters)
+
+    def check_room(self) -> None:
+        pass  # The disk is the database server's own.
 
     def making_room(self) -> AbstractContextManager[bool]:
         return nullcontext(False)  # The disk is the database server's own.

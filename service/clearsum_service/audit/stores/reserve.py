@@ -29,6 +29,10 @@ class Reserve:
             return has_room
         return False
 
+    def has_room_to_spare(self) -> bool:
+        """Whether twice as much is free as a writer needs to resume."""
+        return self._free_bytes() >= self._missing_bytes() + 2 * self.size
+
     @contextmanager
     def lent_if_needed(self) -> Iterator[bool]:
         """Yield whether the disk is short of room. Meanwhile, no writer takes the reserve back."""

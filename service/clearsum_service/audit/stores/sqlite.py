@@ -1,4 +1,4 @@
-"""The embedded store: a folder with one SQLite file for each writer."""
+"""The embedded store: a folder with one SQLite file for each writer, and one for each annex."""
 
 import os
 import secrets
@@ -6,15 +6,15 @@ import sqlite3
 import sys
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from ...deadlines import STATEMENT_SECONDS, Deadline
-from ..chain import ClaimRow, LogRow
-from .database import PROBE_ROW_BYTES, Database, LogError, by_key, marks
+from ..chain import ClaimRow, LogRow, TableRow
+from .database import ANNEX_SCHEMAS, PROBE_ROW_BYTES, Annex, Database, LogError, by_key, marks
 from .reserve import Reserve
 
 POLL_SECONDS = 0.001
@@ -29,6 +29,10 @@ def _reading_mode(path: Path) -> str:
     """Even a reader makes files beside the database, which a read-only copy does not allow."""
     is_archive = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
     return "mode=ro&immutable=1" if is_archive else "mode=ro"
+
+
+def _holds_decisions(path: Path) -> bool:
+    return path.suffix == ".sqlite" and path.stem not in ANNEX_SCHEMAS
 
 
 class SqliteDatabase(Database):
@@ -108,6 +112,9 @@ class SqliteDatabase(Database):
                 yield by_key(keys, known)
             unsettled.unlink()
 
+    def annexing(self, annex: Annex, alone: bool) -> AbstractContextManager[None]:
+        return self.writing()
+
     def _files_with_claims(self) -> list["SqliteDatabase"]:
         """Settle any commit that was cut short, and return every file that could hold a claim.
 
@@ -120,7 +127,7 @@ class SqliteDatabase(Database):
                 with closing(SqliteDatabase(path, writable=True)) as other, other.writing():
                     other.probe(1)
             mark.unlink()
-        others = (each for each in paths if each.suffix == ".sqlite" and each != self._path)
+        others = (each for each in paths if _holds_decisions(each) and each != self._path)
         present = {(path, path.stat().st_ino) for path in others}
         for gone in self._neighbours.keys() - present:
             self._neighbours.pop(gone).close()
@@ -128,7 +135,7 @@ class SqliteDatabase(Database):
             self._neighbours[path, inode] = SqliteDatabase(path, writable=False)
         return [self, *filter(Database.has_claims, self._neighbours.values())]
 
-    def insert(self, table: str, rows: Sequence[LogRow] | Sequence[ClaimRow]) -> None:
+    def insert(self, table: str, rows: Sequence[TableRow]) -> None:
         # Unlike executemany, one statement gives up Python's lock once, and waits for it once.
         columns, row_marks = ", ".join(rows[0]._fields), marks(len(rows[0]))
         for first in range(0, len(rows), ROWS_IN_A_STATEMENT):
@@ -149,7 +156,7 @@ class SqliteDatabase(Database):
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", name))
 
-    def scrub(self) -> None:
+    def scrub(self, annex: Annex | None = None) -> None:
         """Empty the write-ahead log. That needs a moment with no reader, and must not wait for one
         while it holds the server's turn."""
         self.query("PRAGMA busy_timeout=50")
@@ -201,7 +208,27 @@ class SqliteStore:
         self._is_first_try = True
 
     def open_all(self, writable: bool = False) -> list[Database]:
-        return [SqliteDatabase(path, writable) for path in sorted(self._folder.glob("*.sqlite"))]
+        paths = filter(_holds_decisions, sorted(self._folder.glob("*.sqlite")))
+        return [SqliteDatabase(path, writable) for path in paths]
+
+    def open_annex(self, annex: Annex, writable: bool = False) -> Database | None:
+        path = self._folder / f"{annex}.sqlite"
+        if not path.exists():
+            return None
+        return self.take_annex(annex) if writable else SqliteDatabase(path, writable=False)
+
+    def take_annex(self, annex: Annex) -> Database:
+        """All writers share an annex's file. They take turns, even to set it up."""
+        path = self._folder / f"{annex}.sqlite"
+        self._check_owner()
+        with self._reporting(), FileLock(path.with_suffix(".turn"), STATEMENT_SECONDS):
+            path.touch(0o600)
+            return SqliteDatabase(path, writable=True)
+
+    def check_room(self) -> None:
+        with self._reporting():
+            if not Reserve(self._folder).has_room_to_spare():
+                raise OSError("its disk is nearly full, and what is left is kept for decisions")
 
     def take_chain(self) -> tuple[Database, str]:
         """Take the first file that no running writer holds, so that restarts add no files."""

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 
-from .database import Database, LogError
+from .database import Annex, Database, LogError
 from .sqlite import SqliteStore
 
 
@@ -16,6 +16,15 @@ class Store(Protocol):
 
     def take_chain(self) -> tuple[Database, str]:
         """Return a database, and the name of a chain in it that no other writer is using."""
+
+    def open_annex(self, annex: Annex, writable: bool = False) -> Database | None:
+        """Return the database of an annex, if it has one apart from the decisions' database."""
+
+    def take_annex(self, annex: Annex) -> Database:
+        """Return a new connection for writing an annex. Other writers may have one too."""
+
+    def check_room(self) -> None:
+        """Raise a LogError if the room that is left must be kept for decisions."""
 
     def making_room(self) -> AbstractContextManager[bool]:
         """Let a purge run in the block on a full disk too. Yield whether room is short."""
