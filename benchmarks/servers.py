@@ -13,6 +13,7 @@ from pathlib import Path
 import httpx
 import pandas as pd
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 from datasets import TARGET, split
 
@@ -23,6 +24,12 @@ SERVERS = {
     RELEASE: "clearsum_cli serve model.onnx --audit=release-audit",
     "Stock async BentoML": "bentoml serve stock_services:Stock --host=127.0.0.1",
     "Bare uvicorn": "uvicorn stock_services:bare --no-access-log --lifespan=off",
+}
+# These two serve a folder, which holds the model and a copy of it as the challenger.
+UNSHADOWED, SHADOWED = "Without a shadow", "With a shadow"
+COMMANDS = SERVERS | {
+    UNSHADOWED: "clearsum_cli serve pair --default=model --audit=unshadowed-audit",
+    SHADOWED: "clearsum_cli serve pair --shadow=challenger --audit=shadowed-audit",
 }
 WRK_SCRIPT = """
 wrk.method, wrk.body = "POST", io.open("request.json"):read("*a")
@@ -51,6 +58,12 @@ class Server:
         assert not failed
         return requests, requests / duration * 1e6, median / 1000, p99 / 1000
 
+    def outcomes(self, counter: str) -> dict[str, float]:
+        """Return one of Clearsum's counters, by its label `outcome`."""
+        families = text_string_to_metric_families(self.client.get("/metrics").text)
+        samples = (each for family in families if family.name == counter for each in family.samples)
+        return {each.labels["outcome"]: each.value for each in samples}
+
     @property
     def family(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
@@ -73,7 +86,7 @@ def serving(name: str, folder: Path) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     variables = _variables(name, folder)
-    command = [sys.executable, "-m", *SERVERS[name].split(), f"--port={port}"]
+    command = [sys.executable, "-m", *COMMANDS[name].split(), f"--port={port}"]
     client = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
     started = time.perf_counter()
     with (

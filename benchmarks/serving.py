@@ -1,11 +1,13 @@
 """Load the service with wrk, beside its first release, a stock BentoML service and bare uvicorn.
 
-python benchmarks/serving.py DATA_FOLDER [speed|stall|memory]...
+python benchmarks/serving.py DATA_FOLDER [speed|shadow|stall|memory]...
 """
 
 import json
+import shutil
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,7 +15,16 @@ import numpy as np
 
 import clearsum
 from pages import table, write_section
-from servers import OURS, RELEASE, SERVERS, serving, train_with_release
+from servers import (
+    OURS,
+    RELEASE,
+    SERVERS,
+    SHADOWED,
+    UNSHADOWED,
+    Server,
+    serving,
+    train_with_release,
+)
 
 CONNECTIONS, SECONDS, ROUNDS = 32, 10, 5
 LARGE_RECORDS, MEMORY_REQUESTS = 10_000, 1_000_000
@@ -36,6 +47,42 @@ def speed(folder: Path, _: dict) -> str:
     ]
     header = ["Server", "Requests/s", "Over the release", "p99", "A lone caller", "Ready in"]
     return table(header, rows)
+
+
+def shadow(folder: Path, _: dict) -> str:
+    """A shadow could look cheap by putting its work off, so this also counts what it got done."""
+    (folder / "pair").mkdir()
+    for name in ("model", "challenger"):
+        shutil.copy(folder / "model.onnx", folder / "pair" / f"{name}.onnx")
+    results, counts = {UNSHADOWED: [], SHADOWED: []}, []
+    for name in [*results] * ROUNDS:
+        with serving(name, folder) as server:
+            alone = server.load(1, 3)[2]
+            _, rate, _, p99 = server.load(CONNECTIONS, SECONDS)
+            results[name].append([rate, p99, alone])
+            if name == SHADOWED:
+                counts.append(_shadow_counts(server))
+    decided, *parts = np.sum(counts, axis=0)
+    shares = {UNSHADOWED: [""] * len(parts), SHADOWED: [f"{each / decided:.1%}" for each in parts]}
+    medians = {name: np.median(each, axis=0) for name, each in results.items()}
+    plain = medians[UNSHADOWED][0]
+    rows = [
+        [name, f"{rate:,.0f}", f"{rate / plain:.2f}×", f"{p99:.1f} ms", f"{alone:.1f} ms"]
+        + shares[name]
+        for name, (rate, p99, alone) in medians.items()
+    ]
+    header = ["Server", "Requests/s", "Ratio", "p99", "A lone caller"]
+    return table([*header, "Scored under load", "Scored in the end", "Shed"], rows)
+
+
+def _shadow_counts(server: Server) -> list[float]:
+    """Return the decisions, and how many were scored by now, scored in the end, and shed."""
+    now = under_load = server.outcomes("clearsum_shadow_records")
+    while sum(now.values()) < (decided := server.outcomes("clearsum_log_records")["written"]):
+        time.sleep(0.5)
+        now = server.outcomes("clearsum_shadow_records")
+    assert not now["failed"]
+    return [decided, under_load["scored"], now["scored"], now["shed"]]
 
 
 def stall(folder: Path, record: dict) -> str:
@@ -77,7 +124,7 @@ def memory(folder: Path, _: dict) -> str:
 
 
 if __name__ == "__main__":
-    experiments = {each.__name__: each for each in (speed, stall, memory)}
+    experiments = {each.__name__: each for each in (speed, shadow, stall, memory)}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         flags = "--max-components=50", "--penalty=0"

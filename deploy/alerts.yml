@@ -56,6 +56,14 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "The workers of {{ $labels.instance }} serve several versions of {{ $labels.model }}"}
+      - alert: ClearsumShadowIncomplete
+        # No caller is affected, but the challenger is being judged on a part of the traffic.
+        expr: >
+          sum by (instance, outcome) (increase(clearsum_shadow_records_total{outcome!="scored"}[1h]))
+          / on (instance) group_left () sum by (instance) (increase(clearsum_shadow_records_total[1h])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Over 5% of the shadow's records on {{ $labels.instance }} count as {{ $labels.outcome }}"}
   - name: clearsum-data
     rules:
       - alert: ClearsumDrift

@@ -181,7 +181,7 @@ def _only_field(found: list[str]) -> str | ValueError:
 
 def _single_value(cell: object) -> object:
     if isinstance(cell, ValueError):
-        raise cell
+        raise ValueError(*cell.args)  # Raising it would tie it to this frame, in a cycle.
     if isinstance(cell, list | dict):
         raise ValueError("must be a single value, not a list or an object")
     return cell.item() if isinstance(cell, np.generic) else cell

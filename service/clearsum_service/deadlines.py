@@ -13,6 +13,8 @@ COMMIT_SECONDS, LOOK_UP_SECONDS = 20.0, 10.0
 SEARCH_SECONDS = 2.0
 # For the log's store to answer one statement, and for the log to close whatever its store does.
 STATEMENT_SECONDS, CLOSE_LOG_SECONDS = 10.0, 2.5
+# For a stopping worker's shadow to score what is waiting.
+FINISH_SHADOW_SECONDS = 1.0
 # After SIGTERM: for the requests in hand to finish, and then for the worker to be gone.
 DRAIN_SECONDS, EXIT_SECONDS = 20.0, 25.0
 # After the callers are hung up on, for their requests to end before they are cancelled.

@@ -22,6 +22,7 @@ class Settings(BaseSettings):
     # `bentoml serve` takes no model, so it gets those beside the source, in a clone or a bento.
     models: Path = Path(__file__).parents[2] / "exported_models"
     default: str | None = None
+    shadow: str | None = None
     device: Device = "cpu"
     workers: int = Field(default=1, ge=1)
     audit: str = Field(default="audit", min_length=1)

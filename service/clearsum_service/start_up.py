@@ -32,6 +32,8 @@ def server_folder() -> Iterator[Path]:
 
 
 def prepare(settings: Settings, folder: Path) -> None:
+    if settings.shadow and not settings.keeps_log:
+        raise ClearsumError("a shadow's results go beside the decision log, so that cannot be off")
     if tags := tags_in(settings.models):
         settings = settings.model_copy(update={"models": folder / "stored"})
         copy_stored_models(tags, settings.models)

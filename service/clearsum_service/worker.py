@@ -16,6 +16,7 @@ from .budget import Budget
 from .deciding.catalogue import Catalogue
 from .deciding.former_models import FormerModels
 from .deciding.predictor import Predictor
+from .deciding.shadow import Shadow
 from .jobs.queue import JobQueue
 from .jobs.supervisor import Supervisor
 from .keys import shared_keys
@@ -33,7 +34,8 @@ logger = logging.getLogger("bentoml.clearsum")
 
 
 def open_catalogue(settings: Settings, folder: Path) -> Catalogue:
-    return Catalogue(settings.models, settings.device, settings.default, folder / "models")
+    copies = folder / "models"
+    return Catalogue(settings.models, settings.device, settings.default, copies, settings.shadow)
 
 
 class Worker:
@@ -50,7 +52,8 @@ class Worker:
         self.readiness = Readiness(self.catalogue, self.log)
         self._tallies, self._roll_call = Tallies(folder / "tallies"), RollCall(folder / "workers")
         self.monitor = Monitor(settings.drift_minutes * 60, self._tallies)
-        self.predictor = Predictor(self.log, self.monitor)
+        self._shadow = Shadow(self.catalogue, settings.audit) if settings.shadow else None
+        self.predictor = Predictor(self.log, self.monitor, self._shadow)
         self.former_models = FormerModels(settings.device)
         self.jobs = JobQueue(settings.jobs, settings.max_queued_jobs, settings.job_hours)
         self.reports = Reports()
@@ -78,6 +81,8 @@ class Worker:
         self.begin_stopping()
         self.monitor.publish(self.catalogue.models.values())
         await asyncio.gather(*self._chores, return_exceptions=True)
+        if self._shadow is not None:
+            self._shadow.close()
         if self.log is not None:
             self.log.close()
         for thread in (self._metrics_thread, self._models_thread):
@@ -86,17 +91,18 @@ class Worker:
     async def metrics(self) -> bytes:
         """Return Prometheus's text, for all the server's workers."""
         models, own = self.catalogue.models.values(), self._standing()
+        workers, challengers = self.settings.workers, self.catalogue.challengers
         self.monitor.publish(models)
 
         def write() -> bytes:
             standings = [own, *self._roll_call.others()]
-            return generate_latest(Scrape(models, self._tallies, self.settings.workers, standings))
+            return generate_latest(Scrape(models, self._tallies, workers, standings, challengers))
 
         return await asyncio.wrap_future(self._metrics_thread.submit(write))
 
     def _standing(self) -> Standing:
         ids = {name: model.id for name, model in self.catalogue.models.items()}
-        return Standing(not self.readiness.problems(), ids, len(self.catalogue.refused))
+        return Standing(not self.readiness.problems(), ids, self.catalogue.refused_count)
 
     async def _publish(self) -> None:
         models, own = self.catalogue.models.values(), self._standing()

@@ -28,6 +28,10 @@ tests:
       - {series: 'clearsum_model_info{instance="good", model="claims", id="3"}', values: 1x60}
       - {series: 'clearsum_refused_models{instance="bad"}', values: 1x60}
       - {series: 'clearsum_refused_models{instance="good"}', values: 0x60}
+      - {series: 'clearsum_shadow_records_total{outcome="scored", instance="bad"}', values: 0+9x60}
+      - {series: 'clearsum_shadow_records_total{outcome="shed", instance="bad"}', values: 0+1x60}
+      - {series: 'clearsum_shadow_records_total{outcome="scored", instance="good"}', values: 0+99x60}
+      - {series: 'clearsum_shadow_records_total{outcome="failed", instance="good"}', values: 0+1x60}
       - {series: 'clearsum_drift_psi{model="bad", of="feature", name="age"}', values: 0.3x60}
       - {series: 'clearsum_drift_psi{model="good", of="feature", name="age"}', values: 0.4x60}
       - {series: 'clearsum_drift_chance{model="bad", of="feature", name="age"}', values: 0x60}
@@ -39,7 +43,7 @@ tests:
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing", instance="bad"} or ALERTS{alertstate="firing", model="bad"})
         eval_time: 60m
-        exp_samples: [{value: 11}]
+        exp_samples: [{value: 12}]
       - expr: ALERTS{instance="good"} or ALERTS{model="good"}
         eval_time: 60m
         exp_samples: []

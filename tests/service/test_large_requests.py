@@ -142,7 +142,7 @@ def test_unused_tensors_and_repeated_outputs_are_not_kept(model_folder, records)
     inputs = [*spare, *respelled, *tensors_of(records)]
     body = bytearray(json.dumps({"inputs": inputs, "outputs": [{"name": "score"}] * 500}).encode())
     model = clearsum.load(model_folder / "binary.onnx")
-    request, tensors = asyncio.run(infer_request.read_infer_request(body, model, 10))
+    request, tensors = asyncio.run(infer_request.read_infer_request(body, [model], 10))
     kept = [each.name for each in tensors if not isinstance(each, infer_request.Unused)]
     assert set(model.features) < set(kept) and len(kept) < 120 and len(tensors) == len(inputs)
     assert len(set(map(id, request.outputs))) == 1

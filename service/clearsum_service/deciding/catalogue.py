@@ -2,6 +2,8 @@
 
 A model comes from its file while that is good, and otherwise from its last good copy. So what a
 worker serves does not depend on when it started, nor on which changes it happened to see.
+
+The challenger is loaded with the others, and is then set apart: no caller can name it or list it.
 """
 
 import logging
@@ -18,6 +20,7 @@ from clearsum.model import Model
 from clearsum.scoring.session import Device
 
 from ..failures import Failure
+from .challenge import can_challenge, what_it_predicts
 from .last_good import LastGood
 
 logger = logging.getLogger("bentoml.clearsum")
@@ -28,20 +31,32 @@ Stamp = tuple[int, ...]
 @dataclass(frozen=True)
 class _Offer:
     """`refused` says why each file is not being served. `lacking` has the names among those that
-    the server has served, but whose copies this worker cannot load either."""
+    the server has served, but whose copies this worker cannot load either. The challenger is in
+    none of these."""
 
     models: dict[str, Model] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
     lacking: frozenset[str] = frozenset()
+    challenger: Model | None = None
 
 
 class Catalogue:
     """The offer is replaced whole, so that requests can read it while `refresh` is on a thread."""
 
-    def __init__(self, source: Path, device: Device, default: str | None, copies: Path) -> None:
-        self._source, self._device, self._default = source, device, default
+    def __init__(
+        self,
+        source: Path,
+        device: Device,
+        default: str | None,
+        copies: Path,
+        shadow: str | None = None,
+    ) -> None:
+        self._source, self._device, self._default, self._shadow = source, device, default, shadow
         self._last_good = LastGood(copies)
         self._offer = _Offer()
+        # By name, for every file, the challenger's too.
+        self._loaded: dict[str, Model] = {}
+        self._faults: dict[str, str] = {}
         self._seen = self._survey()
         self._tried: dict[Path, Stamp] = {}
         self._copies_loaded: dict[str, Stamp] = {}
@@ -54,6 +69,21 @@ class Catalogue:
     @property
     def refused(self) -> Mapping[str, str]:
         return self._offer.refused
+
+    @property
+    def refused_count(self) -> int:
+        """How many files were refused, with the challenger's."""
+        return len(self._faults)
+
+    @property
+    def challenger(self) -> Model | None:
+        return self._offer.challenger
+
+    @property
+    def challengers(self) -> Mapping[str, Model]:
+        """The challenger, under the name of each model that it shadows."""
+        pairs = ((name, self.challenger_of(model)) for name, model in self.models.items())
+        return {name: challenger for name, challenger in pairs if challenger}
 
     @property
     def default_name(self) -> str | None:
@@ -73,6 +103,8 @@ class Catalogue:
 
     def check(self) -> None:
         """At start-up, every file must be good."""
+        if self._shadow is not None and self._shadow == self._default:
+            raise ClearsumError(f"{quote(self._shadow)} cannot be both the default and the shadow")
         if self.models and self._default not in (None, *(path.stem for path in self._seen)):
             raise ClearsumError(
                 f"the default model {quote(self._default)} is not in {self._source}; "
@@ -80,23 +112,34 @@ class Catalogue:
             )
         if not self._seen:
             raise ModelFileError(f"there is no .onnx file at {self._source}")
-        if self.refused:
-            raise ModelFileError("\n".join(self.refused.values()))
+        if self._faults:
+            raise ModelFileError("\n".join(self._faults.values()))
+        if self._shadow is not None and (problem := self._shadow_problem()):
+            raise ClearsumError(problem)
 
     def refresh(self) -> None:
         """Act once the files have stopped changing, and log what that changed."""
-        before = self._offer
+        before, faults = self._offer, self._faults
         previous, self._seen = self._seen, self._survey()
         # A file that is still being written counts as it last did, and holds up no other.
         settled = dict(self._seen.items() & previous.items())
         changing = (self._seen.keys() | previous.keys()) - settled.keys()
         self._apply(settled | {path: self._tried[path] for path in changing & self._tried.keys()})
-        for _, cause in self.refused.items() - before.refused.items():
+        for _, cause in self._faults.items() - faults.items():
             logger.error("a model file was refused: %s", cause)
         for name, model in self.models.items() - before.models.items():
             logger.info("now serving %s, with the id %s", name, model.id)
         for name in before.models.keys() - self.models.keys():
             logger.info("no longer serving %s", name)
+        if self._shadow and (self.challenger, self.models) != (before.challenger, before.models):
+            if problem := self._shadow_problem():
+                logger.warning("nothing is shadowed: %s", problem)
+            for name, challenger in self.challengers.items():
+                logger.info("now shadowing %s, with the id %s", name, challenger.id)
+
+    def challenger_of(self, model: Model) -> Model | None:
+        challenger = self._offer.challenger
+        return challenger if challenger and can_challenge(challenger, model) else None
 
     def find(self, name: str | None) -> Model:
         if name is None:
@@ -118,6 +161,24 @@ class Catalogue:
         message = f"there is no model {quote(name)}; the models are: {offered}"
         raise Failure(HTTPStatus.NOT_FOUND, "unknown_model", message)
 
+    def _shadow_problem(self) -> str | None:
+        challenger, models = self._offer.challenger, self.models.values()
+        if challenger is None:
+            return (
+                f"there is no model {quote(self._shadow)} in {self._source} to be the shadow; "
+                f"serve a folder that holds it too. The models are: {', '.join(self.models)}"
+            )
+        if not models:
+            return (
+                f"the shadow {challenger.name} is the only model; serve a folder that holds another"
+            )
+        if not any(can_challenge(challenger, each) for each in models):
+            targets = "; ".join(map(what_it_predicts, [challenger, *models]))
+            return (
+                f"the shadow needs the target and the labels of a model that is served: {targets}"
+            )
+        return None
+
     def _survey(self) -> dict[Path, Stamp]:
         try:
             is_folder = self._source.is_dir()
@@ -127,7 +188,7 @@ class Catalogue:
         return {path: stamp for path in paths if (stamp := _stamp(path)) is not None}
 
     def _apply(self, stamps: dict[Path, Stamp]) -> None:
-        models, refused = dict(self.models), dict(self.refused)
+        models, refused = dict(self._loaded), dict(self._faults)
         for path in sorted(path for path, _ in stamps.items() - self._tried.items()):
             try:
                 models[path.stem] = self._load(path, models.get(path.stem))
@@ -142,9 +203,10 @@ class Catalogue:
 
         names, copied = {path.stem for path in (*stamps, *self._seen)}, self._last_good.names()
         # The last models outlast their files, since the volume that holds them may be away.
-        is_last = not names & {*models, *copied}
+        served = {*models, *copied} - {self._shadow}
+        is_last = not names & served
         for name in {*models, *refused, *copied} - names:
-            if name in {*models, *copied} and (is_last or name == self._default):
+            if name in served and (is_last or name == self._default):
                 refused[name] = f"the file of the model {name} is gone"
             else:
                 models.pop(name, None)
@@ -155,8 +217,11 @@ class Catalogue:
             self._last_good.keep(models[name])
         for name in refused.keys() & copied:
             self._follow_copy(name, models)
-        lacking = frozenset(refused.keys() & copied - models.keys())
-        self._offer = _Offer(dict(sorted(models.items())), refused, lacking)
+        self._loaded, self._faults = models, refused
+        offered = {name: models[name] for name in sorted(models) if name != self._shadow}
+        withheld = {name: cause for name, cause in refused.items() if name != self._shadow}
+        lacking = frozenset(withheld.keys() & copied - offered.keys())
+        self._offer = _Offer(offered, withheld, lacking, models.get(self._shadow or ""))
 
     def _follow_copy(self, name: str, models: dict[str, Model]) -> None:
         path = self._last_good.path(name)

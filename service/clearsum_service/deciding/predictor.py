@@ -24,16 +24,23 @@ from ..decision import Case, ScoredBatch
 from ..failures import invalid_request
 from ..monitoring.monitor import Monitor
 from .decided import Decided, Slice, set_aside, slice_rows
+from .shadow import Shadow
+
+Record = Mapping[str, Any]
 
 
 class Order(NamedTuple):
-    """What a request asks to have decided. With a `claim`, it is decided only once."""
+    """What a request asks to have decided. With a `claim`, it is decided only once.
+
+    `shadow_records` are the same cases for a challenger, where `records` may lack its inputs.
+    """
 
     model: Model
-    records: Sequence[Mapping[str, Any]]
+    records: Sequence[Record]
     references: Sequence[str | int] | None = None
     caller: str | None = None
     claim: Claim | None = None
+    shadow_records: Sequence[Record] | None = None
 
 
 class DecidedByAnotherModel(Exception):
@@ -44,12 +51,15 @@ class DecidedByAnotherModel(Exception):
 class _OpenBatch:
     values: list[Floats]
     cases: list[Case]
+    shadow_records: list[Record]
     decided: asyncio.Task[ScoredBatch]
 
 
 class Predictor:
-    def __init__(self, log: DecisionLog | None, monitor: Monitor) -> None:
-        self._log, self._monitor = log, monitor
+    def __init__(
+        self, log: DecisionLog | None, monitor: Monitor, shadow: Shadow | None = None
+    ) -> None:
+        self._log, self._monitor, self._shadow = log, monitor, shadow
         self._open: dict[Model, _OpenBatch] = {}
 
     async def decide(self, order: Order) -> Decided:
@@ -59,7 +69,7 @@ class Predictor:
             problem = f"there are {len(order.references)} references for {count} records"
             raise invalid_request("references", problem)
         if count <= size and order.claim is None:
-            shared = await self._share_a_batch(model, *_encode(order, range(count)))
+            shared = await self._share_a_batch(order)
             return Decided(model, count, [partial(Slice, *shared)])
 
         values, cases = await _encode_in_slices(order, size)
@@ -69,26 +79,42 @@ class Predictor:
             await asyncio.sleep(0)
             rows, claim = slice(first, first + size), order.claim
             own = None if claim is None else Claim(claim.key, claim.body, first)
-            batch = await self._decide_once(model, values[rows], cases[rows], own)
+            shadow_records = self._for_shadow(order, range(count)[rows])
+            batch = await self._decide_once(model, values[rows], cases[rows], shadow_records, own)
             slices.append(set_aside(model, batch, count))
             first += len(batch.ids)  # An earlier copy may have been sliced otherwise.
         return Decided(model, count, slices)
 
-    async def _share_a_batch(self, model: Model, values: Floats, cases: list[Case]) -> Slice:
+    def _for_shadow(self, order: Order, rows: range) -> list[Record]:
+        records = order.shadow_records or order.records
+        return [records[row] for row in rows] if self._shadow else []
+
+    async def _share_a_batch(self, order: Order) -> Slice:
+        model, all_rows = order.model, range(len(order.records))
+        values, cases = _encode(order, all_rows)
         if model not in self._open:
-            self._open[model] = _OpenBatch([], [], asyncio.create_task(self._close_batch(model)))
+            self._open[model] = _OpenBatch(
+                [], [], [], asyncio.create_task(self._close_batch(model))
+            )
         batch = self._open[model]
         rows = slice(len(batch.cases), len(batch.cases) + len(cases))
         batch.values.append(values)
         batch.cases.extend(cases)
+        batch.shadow_records.extend(self._for_shadow(order, all_rows))
         return Slice(await batch.decided, rows)
 
     async def _close_batch(self, model: Model) -> ScoredBatch:
         batch = self._open.pop(model)
-        return await self._decide_once(model, np.concatenate(batch.values), batch.cases, None)
+        values = np.concatenate(batch.values)
+        return await self._decide_once(model, values, batch.cases, batch.shadow_records, None)
 
     async def _decide_once(
-        self, model: Model, values: Floats, cases: list[Case], claim: Claim | None
+        self,
+        model: Model,
+        values: Floats,
+        cases: list[Case],
+        shadow_records: list[Record],
+        claim: Claim | None,
     ) -> ScoredBatch:
         """Where the claim is already taken, what was just scored gives way to what was logged."""
         scored = ScoredBatch(model.explain_encoded(values), new_ids(len(cases)), cases)
@@ -100,6 +126,8 @@ class Predictor:
                     raise DecidedByAnotherModel
                 return logged_batch(model, recalled)
         self._monitor.observe(model, scored.explanation)
+        if self._shadow:
+            self._shadow.offer(model, scored, shadow_records)
         return scored
 
 

@@ -36,6 +36,21 @@ FLAGS = Counter(
     ["model", "feature", "kind"],
     registry=None,
 )
+_SHADOW_RECORDS = Counter(
+    "clearsum_shadow_records", "Records for the challenger, by outcome", ["outcome"], registry=None
+)
+SHADOW_SCORED, SHADOW_SHED, SHADOW_FAILED = map(
+    _SHADOW_RECORDS.labels, ("scored", "shed", "failed")
+)
+SHADOW_AGREEMENTS = Counter(
+    "clearsum_shadow_agreements", "Records on which the challenger agreed", registry=None
+)
+SHADOW_UNREADABLE = Counter(
+    "clearsum_shadow_unreadable",
+    "Values that were absent, or that the challenger could not read",
+    ["feature"],
+    registry=None,
+)
 JOBS = Counter("clearsum_jobs", "Batch jobs that have ended", ["status"], registry=None)
 
 

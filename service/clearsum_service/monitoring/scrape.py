@@ -1,6 +1,6 @@
 """What /metrics says: every worker's counts, and what follows from them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 
@@ -23,12 +23,16 @@ _Counted = tuple[Model, Baseline, Tally]
 
 @dataclass(frozen=True)
 class Scrape:
-    """A Prometheus collector. `workers` is how many there should be."""
+    """A Prometheus collector. `workers` is how many there should be.
+
+    `challengers` has the challenger of each model that is shadowed, by that model's name.
+    """
 
     models: Collection[Model]
     tallies: Tallies
     workers: int
     standings: Sequence[Standing]
+    challengers: Mapping[str, Model]
 
     def collect(self) -> Iterator[Metric]:
         yield from instruments.collect_from_all_workers()
@@ -39,6 +43,7 @@ class Scrape:
         yield _scores(counted)
         yield from _drift(counted)
         yield from self._standings()
+        yield _shadowed(self.challengers)
 
     def _standings(self) -> Iterator[Metric]:
         served = GaugeMetricFamily("clearsum_model_info", "Models served", labels=["model", "id"])
@@ -52,6 +57,15 @@ class Scrape:
         yield GaugeMetricFamily("clearsum_workers", "Workers that should be running", self.workers)
         ready = sum(each.is_ready for each in self.standings)
         yield GaugeMetricFamily("clearsum_ready_workers", "Workers that are ready", ready)
+
+
+def _shadowed(challengers: Mapping[str, Model]) -> Metric:
+    family = GaugeMetricFamily(
+        "clearsum_shadow_info", "Models that are shadowed", labels=["model", "challenger", "id"]
+    )
+    for name, challenger in challengers.items():
+        family.add_metric([name, challenger.name, challenger.id[:SHORT_ID]], 1)
+    return family
 
 
 def _scores(counted: Sequence[_Counted]) -> Metric:

@@ -15,6 +15,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="or tags in BentoML's store, as loans:latest",
     )
     parser.add_argument("--default", metavar="NAME", help="the model for callers who name none")
+    parser.add_argument(
+        "--shadow",
+        metavar="NAME",
+        help="a model that scores the requests too, and only to be logged",
+    )
     parser.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1")
     parser.add_argument("--port", type=positive_integer, default=3000, help="default: 3000")
     parser.add_argument(

@@ -55,10 +55,11 @@ class Attempt:
         model: Model,
         records: Sequence[Mapping[str, Any]],
         references: Sequence[str | int] | None,
+        shadow_records: Sequence[Mapping[str, Any]] | None = None,
     ) -> Decided:
         call, needed = self.call, bytes_needed(model, len(records))
         await call.place.hold(len(self.body) * BYTES_FOR_EACH_BYTE + needed)
-        order = Order(model, records, references, call.caller, self.claim)
+        order = Order(model, records, references, call.caller, self.claim, shadow_records)
         return await call.worker.predictor.decide(order)
 
     async def hand_over(self, decided: Decided, response: Response) -> Response:

@@ -1,8 +1,9 @@
 """Read a request of the Open Inference Protocol, and turn its tensors into records."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, ValidationError
@@ -10,7 +11,7 @@ from pydantic import Field, ValidationError
 from clearsum.core.features import NumericFeature
 from clearsum.model import Model
 
-from ...failures import check_record_count, invalid_request
+from ...failures import Failure, check_record_count, invalid_request
 from ...schemas import ReferenceText
 from .large_json import PIECE_BYTES, SINGLE, Fields, ListOf, Wanted, parse_in_pieces
 from .predict_request import could_be_input_of
@@ -47,20 +48,37 @@ class Rows(Sequence[dict[str, Any]]):
     """Columns seen as records, each of which is made only when it is asked for."""
 
     def __init__(self, columns: dict[str, list[Any]]) -> None:
-        self._columns = columns
+        self.columns = columns
 
     def __len__(self) -> int:
-        return len(next(iter(self._columns.values())))
+        return len(next(iter(self.columns.values())))
 
     def __getitem__(self, row: Any) -> Any:
-        return {name: cells[row] for name, cells in self._columns.items()}
+        return {name: cells[row] for name, cells in self.columns.items()}
 
 
 class Unused(NamedTuple):
-    """All that is kept of a tensor that the model does not read."""
+    """All that is kept of a tensor that no model reads."""
 
     name: str
     parameters: InputParameters
+
+
+class _Reader:
+    """Says which tensors one model may need: its inputs, and a few other spellings of them."""
+
+    def __init__(self, model: Model) -> None:
+        self._is_input, self._awaited = could_be_input_of([model]), set(model.encoder.names)
+        self._respellings_left = len(self._awaited) + SPARE_NAMES
+
+    def takes(self, name: str) -> bool:
+        if name in self._awaited:
+            self._awaited.remove(name)
+        elif self._respellings_left and self._is_input(name):
+            self._respellings_left -= 1
+        else:
+            return False
+        return True
 
 
 class _Checker:
@@ -69,9 +87,8 @@ class _Checker:
     The first that is wrong stays as it is, to be refused with its place. Nothing after it matters.
     """
 
-    def __init__(self, model: Model) -> None:
-        self._is_input, self._awaited = could_be_input_of([model]), set(model.encoder.names)
-        self._respellings_left = len(self._awaited) + SPARE_NAMES
+    def __init__(self, models: Sequence[Model]) -> None:
+        self._readers = list(map(_Reader, models))
         self._outputs: dict[str, WantedOutput] = {}
         self._has_failed: set[type[Message]] = set()
 
@@ -79,13 +96,8 @@ class _Checker:
         tensor = self._checked(InputTensor, member)
         if not isinstance(tensor, InputTensor):
             return tensor
-        if tensor.name in self._awaited:
-            self._awaited.remove(tensor.name)
-        elif self._respellings_left and self._is_input(tensor.name):
-            self._respellings_left -= 1
-        else:
-            return Unused(tensor.name, tensor.parameters)
-        return tensor
+        takers = [each for each in self._readers if each.takes(tensor.name)]
+        return tensor if takers else Unused(tensor.name, tensor.parameters)
 
     def output(self, member: Any) -> Any:
         """A model has few outputs, so among many names an early one will be refused."""
@@ -109,13 +121,13 @@ class _Checker:
 
 
 async def read_infer_request(
-    head: bytearray, model: Model, most_records: int
+    head: bytearray, models: Sequence[Model], most_records: int
 ) -> tuple[InferRequest, Sequence[InputTensor | Unused]]:
-    """Return the request, and its tensors in their order."""
+    """Return the request, and its tensors in their order. Those of `models` are whole."""
     if len(head) <= PIECE_BYTES:
         request = InferRequest.model_validate_json(head)
         return request, request.inputs
-    read = await parse_in_pieces(head, _wanted(_Checker(model), most_records))
+    read = await parse_in_pieces(head, _wanted(_Checker(models), most_records))
     tensors = read.get("inputs") if isinstance(read, dict) else None
     if not isinstance(tensors, list):
         return InferRequest.model_validate(read), []
@@ -145,45 +157,76 @@ def _wanted(checker: _Checker, most_records: int) -> Wanted:
     )
 
 
-async def read_records(
-    model: Model, inputs: Sequence[InputTensor | Unused], raw: bytearray, most_records: int
-) -> Rows:
-    """`raw` is the binary tensors that follow the JSON."""
-    tensors = await _tensors_by_name(inputs, raw)
-    encoder, columns = model.encoder, {}
-    codes = {
-        each.name: each.special for each in encoder.features if isinstance(each, NumericFeature)
-    }
-    for name, field in zip(encoder.names, encoder.fields(tensors), strict=True):
-        if not isinstance(field, str):
-            raise invalid_request(name, "needs exactly one tensor of that name")
-        tensor, own = tensors[field]
-        check_record_count(tensor.rows, most_records)
+@dataclass(frozen=True)
+class Tensors:
+    """Each tensor that might be used, with its place in `raw`, the bytes that follow the JSON."""
+
+    by_name: dict[str, tuple[InputTensor, slice | None]]
+    raw: bytearray
+
+    @classmethod
+    async def of(cls, inputs: Sequence[InputTensor | Unused], raw: bytearray) -> Self:
+        tensors, names, start = {}, set(), 0
+        async for tensor in _in_turns(inputs):
+            if tensor.name in names:
+                raise invalid_request(tensor.name, "is given twice")
+            names.add(tensor.name)
+            size = tensor.parameters.binary_data_size
+            if isinstance(tensor, InputTensor):
+                tensors[tensor.name] = tensor, None if size is None else slice(start, start + size)
+            start += size or 0
+        if start != len(raw):
+            raise invalid_request(
+                None, f"the tensors claim {start} bytes, and {len(raw)} were sent"
+            )
+        return cls(tensors, raw)
+
+    async def records_for(self, model: Model, most_records: int) -> Rows:
+        columns = {}
+        for name, field, codes in self._fields(model):
+            if not isinstance(field, str):
+                raise invalid_request(name, "needs exactly one tensor of that name")
+            check_record_count(self.by_name[field][0].rows, most_records)
+            columns[field] = await self._cells(field, codes)
+        if len({len(cells) for cells in columns.values()}) > 1:
+            raise invalid_request("inputs", "the tensors differ in length")
+        return Rows(columns)
+
+    async def records_beside(self, records: Rows, challenger: Model) -> Rows:
+        """Return the same cases for a challenger. This refuses nothing: where a tensor cannot be
+        used, each of its cells is the reason, as the encoder takes it."""
+        columns, count = {}, len(records)
+        for name, field, codes in self._fields(challenger):
+            if not isinstance(field, str):
+                columns[name] = [ValueError("needs exactly one tensor of that name")] * count
+                continue
+            tensor = self.by_name[field][0]
+            try:
+                if tensor.rows != count:
+                    raise tensor.refusal("differs from the other tensors in length")
+                is_same = field in records.columns and tensor.datatype != "FP32"
+                columns[name] = (
+                    records.columns[field] if is_same else await self._cells(field, codes)
+                )
+            except Failure as failure:
+                columns[name] = [ValueError(failure.details[0]["problem"])] * count
+        return Rows(columns)
+
+    def _fields(self, model: Model) -> Iterator[tuple[str, str | ValueError, tuple[float, ...]]]:
+        """Yield each of the model's inputs, with its tensor's name and its special codes."""
+        encoder = model.encoder
+        codes = {
+            each.name: each.special for each in encoder.features if isinstance(each, NumericFeature)
+        }
+        for name, field in zip(encoder.names, encoder.fields(self.by_name), strict=True):
+            yield name, field, codes.get(name, ())
+
+    async def _cells(self, field: str, codes: tuple[float, ...]) -> list[Any]:
+        tensor, own = self.by_name[field]
         if tensor.rows > MEMBERS_IN_A_TURN:
             await asyncio.sleep(0)
-        cells = tensor.cells(None if own is None else raw[own])
-        columns[field] = _with_exact_codes(tensor, cells, codes.get(name, ()))
-    if len({len(cells) for cells in columns.values()}) > 1:
-        raise invalid_request("inputs", "the tensors differ in length")
-    return Rows(columns)
-
-
-async def _tensors_by_name(
-    inputs: Sequence[InputTensor | Unused], raw: bytearray
-) -> dict[str, tuple[InputTensor, slice | None]]:
-    """Return each tensor that might be used, with its place in `raw`."""
-    tensors, names, start = {}, set(), 0
-    async for tensor in _in_turns(inputs):
-        if tensor.name in names:
-            raise invalid_request(tensor.name, "is given twice")
-        names.add(tensor.name)
-        size = tensor.parameters.binary_data_size
-        if isinstance(tensor, InputTensor):
-            tensors[tensor.name] = tensor, None if size is None else slice(start, start + size)
-        start += size or 0
-    if start != len(raw):
-        raise invalid_request(None, f"the tensors claim {start} bytes, and {len(raw)} were sent")
-    return tensors
+        cells = tensor.cells(None if own is None else self.raw[own])
+        return _with_exact_codes(tensor, cells, codes)
 
 
 def _with_exact_codes(tensor: InputTensor, cells: list[Any], codes: tuple[float, ...]) -> list[Any]:

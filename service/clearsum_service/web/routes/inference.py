@@ -25,7 +25,7 @@ from ..calls.call import AnyKey, Anyone, Call, MayPredict
 from ..calls.deciding import KEY_HEADER, Attempt, answer_once, may_be_a_repeat
 from ..calls.replies import BINARY, BODY_ERRORS, JSON, KEY_ERRORS, Route, errors, json_response
 from ..calls.streams import Sections, count_bytes, respond_with
-from ..inputs.infer_request import InferRequest, read_infer_request, read_records
+from ..inputs.infer_request import InferRequest, Tensors, read_infer_request
 from ..inputs.tensors import datatype_of, pack
 
 JSON_LENGTH = "Inference-Header-Content-Length"
@@ -207,11 +207,16 @@ def _wrong_json_length() -> Failure:
 async def _answer(json_bytes: int, attempt: Attempt) -> Response:
     call, body = attempt.call, attempt.body
     model, most_records = attempt.first_model or _find_model(call), call.worker.settings.max_records
-    request, tensors = await read_infer_request(body[:json_bytes], model, most_records)
-    records = await read_records(model, tensors, body[json_bytes:], most_records)
+    challenger = call.worker.catalogue.challenger_of(model)
+    readers = [model, challenger] if challenger else [model]
+    request, inputs = await read_infer_request(body[:json_bytes], readers, most_records)
+    tensors = await Tensors.of(inputs, body[json_bytes:])
+    records = await tensors.records_for(model, most_records)
+    shadow_records = await tensors.records_beside(records, challenger) if challenger else None
+    del tensors  # It holds a copy of the body.
     is_binary = _wanted_outputs(model, request)
     references = [request.id] * len(records) if request.id else None
-    decided = await attempt.decide(model, records, references)
+    decided = await attempt.decide(model, records, references, shadow_records)
 
     head, raw = await _write_reply(decided, request.id, is_binary)
     headers = {JSON_LENGTH: str(await count_bytes(head))} if raw else None

@@ -49,7 +49,8 @@ async def _answer(attempt: Attempt) -> Response:
     most_records = attempt.call.worker.settings.max_records
     while True:
         models = [first_model] if first_model else [*catalogue.models.values()]
-        request = await read_predict_request(attempt.body, models, most_records)
+        readers = filter(None, [*models, catalogue.challenger])
+        request = await read_predict_request(attempt.body, readers, most_records)
         model = first_model or catalogue.find(request.model)
         if model in models:  # One that came during the reading may need fields that were dropped.
             break
