@@ -9,7 +9,12 @@ from collections.abc import Collection
 DECISION_ID = "decision:id"
 DECISION_TIME = "decision:time"
 DECISION_PREDICTION = "decision:prediction"
+DECISION_SCORE = "decision:score"
 PREFIXES = ("decision:", "outcome:", "shadow:")
+DECLINED_NOTE = (
+    "declined applicants have no outcome, so the rows of the decision log that have one may not "
+    "stand for everyone who applies"
+)
 
 
 def log_columns(names: Collection[str]) -> list[str]:

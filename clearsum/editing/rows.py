@@ -8,8 +8,10 @@ import numpy as np
 
 from clearsum.arrays import Bools, Floats, Ints
 from clearsum.cells.frame import Frame
+from clearsum.cells.text import NameMatcher
 from clearsum.core.features import UNSEEN_CODE, CategoricalFeature, Feature
 from clearsum.core.formula import spread_rows
+from clearsum.core.log_columns import DECLINED_NOTE, log_columns
 from clearsum.errors import ClearsumError, quote
 from clearsum.format.metadata import Metadata
 from clearsum.review.outcomes import read_outcomes, usable_rows
@@ -65,7 +67,13 @@ class Examples:
 def read_examples(frame: Frame, metadata: Metadata, notes: list[str]) -> tuple[Examples, Frame]:
     """Also return the frame without the rows that were dropped, which `notes` counts."""
     weight = metadata.training.options.get("weight")
+    is_export = bool(log_columns(frame.names))
+    if is_export and weight and not NameMatcher(frame.names).candidates(weight):
+        notes.append(f"the decision log keeps no {quote(weight)}, so all rows weigh the same")
+        weight = None
     rows = usable_rows(frame, metadata.target, weight, metadata.offsets, notes, metadata.labels)
+    if is_export and len(rows.frame) < len(frame):
+        notes.append(DECLINED_NOTE)
     if len(rows.frame) < FEWEST_ROWS:
         needed = f"the data needs {FEWEST_ROWS} or more usable rows, and has {len(rows.frame)}"
         raise ClearsumError("\n".join([needed, *notes]))

@@ -12,20 +12,18 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as parquet
 from pydantic_core import from_json, to_json
 
 from clearsum.cells.frame import is_text
-from clearsum.cells.numbers import plain_pattern
 from clearsum.cells.text import cell_text
 from clearsum.errors import ClearsumError
 from clearsum.files.folders import list_folder
+from clearsum.files.formulas import disarm
 from clearsum.files.replacing import replacing
 
 ENDINGS = (".csv", ".parquet", ".jsonl")
-FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
 # Rows go by way of Python's objects, which are several times their size.
 JSON_BYTES_AT_ONCE = 2**21
 # Parquet's writer keeps 600 bytes for each column of each row group until the end. So that a wide
@@ -208,17 +206,6 @@ def _bytes_as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _disarm_formulas(rows: pa.Table) -> pa.Table:
-    """Put an apostrophe before text that a spreadsheet would run. Signed numbers are left alone."""
-
-    def disarm(text: pa.Array) -> pa.Array:
-        risky = pc.match_substring_regex(text, FORMULA_START)
-        if not pc.any(risky).as_py():
-            return text
-        is_number = pc.match_substring_regex(pc.utf8_trim_whitespace(text), plain_pattern(".,"))
-        return pc.if_else(
-            pc.and_not(risky, is_number), pc.utf8_replace_slice(text, 0, 0, "'"), text
-        )
-
     columns = [
         disarm(each) if is_text(each) else each for each in map(_bytes_as_text, rows.columns)
     ]

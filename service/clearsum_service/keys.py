@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from clearsum.errors import ClearsumError
 from clearsum.files.replacing import replacing
 
-Right = Literal["predict", "decisions"]
+Right = Literal["predict", "decisions", "outcomes"]
 
 
 class _Caller(BaseModel):

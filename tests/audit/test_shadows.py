@@ -1,6 +1,7 @@
 """Storage for challengers' results, on both stores."""
 
 import json
+import subprocess
 import threading
 import uuid
 from contextlib import closing
@@ -77,7 +78,7 @@ def test_a_purge_erases_results_and_bars_late_ones(
     assert writer.write(challenger, "next", own[5:]) == 4
     assert list(map(len, stored(location, own))) == [1, 0, 1, 1, 1] * 2
     if not is_url(location):
-        content = b"".join(path.read_bytes() for path in Path(location).glob("shadows*"))
+        content = subprocess.check_output(["cat", *Path(location).glob("shadows*")])
         assert b"secret-case-0" in content and b"secret-case-1" not in content
 
 

@@ -91,7 +91,10 @@ def test_with_no_keys_each_connection_must_be_on_loopback_or_opted_out():
         ("", "one or more callers"),
         ("secret", "TOML"),
         ('[a]\nkey = "secret"\nrights = []', "a.key: String should have at least 16"),
-        ('[a]\nkey = "secret-0123456789"\nrights = ["all"]', "'predict' or 'decisions'"),
+        (
+            '[a]\nkey = "secret-0123456789"\nrights = ["all"]',
+            "'predict', 'decisions' or 'outcomes'",
+        ),
         (
             "".join(f'[{name}]\nkey = "secret-0123456789"\nrights = []\n' for name in "ab"),
             "own key",

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from clearsum.cells.frame import Frame, as_frame
-from clearsum.cells.text import cell_text, loose_name
+from clearsum.cells.text import NameMatcher, cell_text, loose_name
+from clearsum.core.log_columns import DECISION_TIME, log_columns
 from clearsum.editing import steps
 from clearsum.editing.judging import Split
 from clearsum.editing.rows import read_examples
@@ -71,6 +72,8 @@ def refit_file(
 ) -> ModelFile:
     notes: list[str] = []
     rows, frame = read_examples(frame, parent.metadata, notes)
+    if validation is None and log_columns(frame.names):
+        options = _for_an_export(options, parent.metadata, frame, notes)
     recorded = options.model_dump(mode="json")
     if validation is not None:
         other = steps.read_validation_examples(validation, parent, notes)
@@ -86,6 +89,18 @@ def refit_file(
         rows = replace(rows, groups=way.keys.astype(np.int64))
     assert way.kind != "file"
     return steps.refit(parent, rows, Split(way.kind, held_out), notes, recorded)
+
+
+def _for_an_export(options: Options, parent: Metadata, frame: Frame, notes: list[str]) -> Options:
+    """The decision log keeps a model's inputs, and not the column that its fit held rows out by."""
+    instead = {"time": (DECISION_TIME, "the latest decisions"), "group": (None, "random rows")}
+    for option, (column, held_out) in instead.items():
+        name = getattr(options, option)
+        is_inherited = name is not None and name == parent.training.options.get(option)
+        if is_inherited and not NameMatcher(frame.names).candidates(name):
+            notes.append(f"the decision log keeps no {quote(name)}, so {held_out} are held out")
+            return options.model_copy(update={option: column})
+    return options
 
 
 def _loosely(value: object) -> object:

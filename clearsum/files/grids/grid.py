@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clearsum.core.features import Feature
+from clearsum.core.log_columns import DECISION_ID
+from clearsum.files.formulas import restore
 from clearsum.files.frames import FileFrame
 from clearsum.files.grids.header import Header
 from clearsum.files.grids.totals import ROWS_COMPARED, ROWS_FOR_CERTAINTY, count_labels, find_totals
@@ -48,6 +50,9 @@ def read_grid(
 ) -> Iterator[Part]:
     """Yield at least one part. The last rows are held back, since they may end in totals."""
     width = len(header.names)
+    if DECISION_ID in header.names:  # An export of the log, which must score as it was logged.
+        header = replace(header, names=restore(pa.array(header.names)).to_pylist())
+        blocks = (each._replace(rows=_restored(each.rows, width)) for each in blocks)
     needed = list(map(needs.column, header.names))
     length = max(TEXT_CELLS // width, 1)
     nothing = {str(place): pa.array([], pa.string()) for place in range(width)}
@@ -81,6 +86,10 @@ def read_grid(
         rows, first_row = rows[length:], first_row + length
     rest = _part(rows, first_row, header, needed, 1)
     yield replace(rest, empty_lines=empty_lines, notes=tuple(notes))
+
+
+def _restored(rows: pa.Table, width: int) -> pa.Table:
+    return pa.table([*map(restore, rows.columns[:width]), *rows.columns[width:]], rows.column_names)
 
 
 def _rows_held_back(rows: pa.Table) -> int:

@@ -9,6 +9,7 @@ from itertools import islice, zip_longest
 
 from clearsum.cells.frame import DecimalMark, NumberStyle
 from clearsum.cells.numbers import AMBIGUOUS, plain_pattern
+from clearsum.core.log_columns import DECISION_ID, DECISION_SCORE
 from clearsum.errors import ClearsumError, Message, Option, quote
 from clearsum.files.frames import header_advice
 
@@ -161,6 +162,10 @@ def _number_style(body: list[Row], names: list[str], separator: str) -> NumberSt
                     marks[mark] += count
                     showing[mark].add(name)
     decimal: DecimalMark = "," if marks[","] > marks["."] else "."
+    # In an export of the log, callers' text may look like numbers, but the scores are sure to be.
+    scored = [mark for mark, own in showing.items() if any(DECISION_SCORE in each for each in own)]
+    if DECISION_ID in names and scored:
+        return NumberStyle("," if "," in scored else ".")
     # Where the mark is not the usual one for the separator, the evidence could be a version number
     # or a list. Then each column has to show the mark itself.
     is_usual = (decimal == ",") == (separator == ";")

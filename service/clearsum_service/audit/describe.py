@@ -1,7 +1,7 @@
 """Turn a row of the log back into a decision, with the names from its model."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,25 +13,45 @@ from clearsum.scoring.offset import total_offset
 
 from ..decision import Column, as_results, interpret
 from .chain import LogRow
+from .outcomes.records import histories
 from .payload import FLOAT, REASON_FIELDS, Details, Software, unpack
-from .reader import EPOCH, MICROSECOND
+from .reader import EPOCH, MICROSECOND, LogReader
 from .stores.database import LogError
 
 
-def describe(row: LogRow, model_file: Callable[[str], ModelFile]) -> dict[str, Any]:
-    moment = (EPOCH + row.time * MICROSECOND).isoformat(timespec="microseconds")
-    heading = {
-        "decision_id": str(uuid.UUID(bytes=row.id)),
-        "time": moment.replace("+00:00", "Z"),
-    }
+def describe_all(
+    reader: LogReader, rows: Sequence[LogRow], model_file: Callable[[str], ModelFile]
+) -> Iterator[dict[str, Any]]:
+    """Yield each decision, with its outcome and that outcome's history if it ever had one."""
+    found = histories(reader, [row.id for row in rows if row.payload is not None])
+    for row in rows:
+        decision = _describe(row, model_file)
+        if history := found.get(row.id):
+            decision["outcome"] = history[-1].value
+            decision["outcome_history"] = [
+                {"outcome": each.value, "time": _as_text(each.time), "caller": each.caller}
+                for each in history
+            ]
+        yield decision
+
+
+def checked_payload(row: LogRow) -> bytes:
+    if row.payload is None or row.is_edited:
+        decision = uuid.UUID(bytes=row.id)
+        raise LogError(f"the decision {decision} was edited; run clearsum audit verify")
+    return row.payload
+
+
+def _as_text(time: int) -> str:
+    return (EPOCH + time * MICROSECOND).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def _describe(row: LogRow, model_file: Callable[[str], ModelFile]) -> dict[str, Any]:
+    heading = {"decision_id": str(uuid.UUID(bytes=row.id)), "time": _as_text(row.time)}
     if row.payload is None:
         return {**heading, "model": {"id": row.model}, "purged": True}
-    if row.is_edited:
-        raise LogError(
-            f"the decision {heading['decision_id']} was edited; run clearsum audit verify"
-        )
 
-    details, raw = unpack(row.payload)
+    details, raw = unpack(checked_payload(row))
     file = model_file(row.model)
     metadata = file.metadata
     inputs, columns = logged_columns(file, [details], [raw])

@@ -1,6 +1,7 @@
 """The running server's side of the decision log."""
 
 import asyncio
+import logging
 import time
 import uuid
 from collections.abc import Callable, Collection, Sequence
@@ -21,8 +22,10 @@ from ..failures import Failure
 from ..monitoring import instruments
 from .chain import Entry
 from .committer import GroupCommitter
-from .describe import describe
+from .describe import describe_all
 from .listing import INLINE_BYTES, Listed
+from .outcomes.intake import OutcomeReport
+from .outcomes.requests import OutcomesRequest, record_request
 from .payload import unpack
 from .reader import MODELS_AT_ONCE, LogReader, Readers, Selection
 from .repeats import Claim, Recalled, claimed_rows
@@ -35,6 +38,8 @@ READING_THREADS = 2
 # Showing a payload gives each of its numbers a name, and makes several copies of its text.
 BYTES_TO_SHOW_A_BYTE = 12
 
+logger = logging.getLogger("bentoml.clearsum")
+
 Found = TypeVar("Found")
 
 
@@ -46,7 +51,7 @@ def check_log(location: str) -> None:
 
 class DecisionLog:
     def __init__(self, location: str) -> None:
-        store = open_store(location)
+        self._store = store = open_store(location)
         # SQLite is quick to open, and gains a file with each new writer.
         self._readers = Readers(store, most_idle=READING_THREADS if is_url(location) else 0)
         # A file stays here for as long as the server offers its model, or a request uses it.
@@ -55,9 +60,10 @@ class DecisionLog:
         # These are apart so that an auditor's search keeps no caller waiting for a repeat.
         self._look_ups = ThreadPoolExecutor(READING_THREADS, "log-look-up")
         self._recalls = ThreadPoolExecutor(READING_THREADS, "log-recall")
+        self._outcomes = ThreadPoolExecutor(1, "log-outcomes")
 
     def close(self) -> None:
-        for threads in (self._look_ups, self._recalls):
+        for threads in (self._look_ups, self._recalls, self._outcomes):
             threads.shutdown(wait=False, cancel_futures=True)
         self._readers.close()
         self._committer.close()
@@ -115,7 +121,7 @@ class DecisionLog:
             if (row := reader.load(listed)).payload is None:
                 raise Failure(HTTPStatus.GONE, "decision_purged", "the decision was purged")
             file = self._model_file(reader, row.model)
-            return describe(row, lambda _: file), file
+            return next(describe_all(reader, [row], lambda _: file)), file
 
         def read_if_small(reader: LogReader) -> tuple[dict[str, Any], ModelFile] | Listed:
             if (listed := next(reader.listed(selection), None)) is None:
@@ -147,7 +153,7 @@ class DecisionLog:
 
         def show(reader: LogReader) -> list[bytes]:
             model_file = lru_cache(MODELS_AT_ONCE)(partial(self._model_file, reader))
-            shown = (describe(reader.load(each), model_file) for each in page.decisions)
+            shown = describe_all(reader, list(map(reader.load, page.decisions)), model_file)
             return [to_json(each, inf_nan_mode="strings") for each in shown]
 
         # A page holds its small payloads from now on, also while it waits for room to be shown.
@@ -155,6 +161,26 @@ class DecisionLog:
         page = await self._read(self._look_ups, find)
         await place.hold(sum(each.size for each in page.decisions) * BYTES_TO_SHOW_A_BYTE)
         return await self._read(self._look_ups, show), page.next and page.next.as_text(asked)
+
+    async def record_outcomes(
+        self, request: OutcomesRequest, caller: str | None, most_decisions: int
+    ) -> OutcomeReport:
+        """Return once the outcomes that match are durable."""
+
+        def work() -> OutcomeReport:
+            with self._readers.lend() as reader:
+                model_file = partial(self._model_file, reader)
+                return record_request(
+                    self._store, reader, model_file, request, caller, most_decisions
+                )
+
+        try:
+            return await Deadline(COMMIT_SECONDS).wait(
+                asyncio.wrap_future(self._outcomes.submit(work))
+            )
+        except (TimeoutError, LogError) as error:
+            logger.error("outcomes were refused: %s", str(error) or "the log was too slow")
+            raise _unavailable("written; send the outcomes again, which is safe") from None
 
     async def _read(self, threads: Executor, read: Callable[[LogReader], Found]) -> Found:
         def work() -> Found:

@@ -8,15 +8,13 @@ from .chain import SALT_BYTES, LogRow, notice
 from .listing import in_batches
 from .reader import START, LogReader, Selection, steps_of
 from .repeats import forget_bodies
-from .stores.database import ANNEX_SCHEMAS, Annex, Database, marks
+from .stores.database import ANNEX_SCHEMAS, PAUSE_SECONDS, Annex, Database, marks
 from .stores.store import Store
 from .writer import ChainWriter
 
 # Erasing a payload writes as many bytes as it had.
 ROWS_AT_ONCE, BYTES_AT_ONCE = 500, 2**19
 ID_BYTES = 16
-# Lets a running server have its turn at the file.
-PAUSE_SECONDS = 0.005
 
 
 def purge(store: Store, selection: Selection, dry_run: bool = False) -> int:

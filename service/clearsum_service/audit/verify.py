@@ -10,13 +10,16 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .chain import FIRST_LINK, LogRow, digest_of, reference_key
+from .chain import FIRST_LINK, LogRow, OutcomeRow, digest_of, reference_key
 from .listing import read_chain, spans_of
+from .outcomes.records import read_pages
 from .payload import unpack
 from .purge import erased_ids
 from .reader import LogReader, MissingModelError
 
-_HEAD = re.compile(r"^\s*head (\S+) ([0-9]+) ([0-9a-f]{64})\s*$")
+# The chain of outcomes. Its head's line starts otherwise, so that the first release passes over it.
+OUTCOMES, LAST_OUTCOME = "outcomes", "last outcome"
+_HEAD = re.compile(rf"^\s*(?:head (\S+)|{LAST_OUTCOME}) ([0-9]+) ([0-9a-f]{{64}})\s*$")
 
 
 class Head(NamedTuple):
@@ -25,21 +28,25 @@ class Head(NamedTuple):
     link: str
 
     def __str__(self) -> str:
-        return f"head {self.chain} {self.sequence} {self.link}"
+        start = LAST_OUTCOME if self.chain == OUTCOMES else f"head {self.chain}"
+        return f"{start} {self.sequence} {self.link}"
 
 
 def read_heads(text: str) -> list[Head]:
     """Take the heads from saved output. Raises ValueError if there is none, or a damaged one."""
-    matches = [_HEAD.match(line) for line in text.splitlines() if line.strip().startswith("head")]
+    lines = (line for line in text.splitlines() if line.strip().startswith(("head", LAST_OUTCOME)))
+    matches = list(map(_HEAD.match, lines))
     if not matches or not all(matches):
         raise ValueError("it must hold the lines that start with `head`, as verify printed them")
-    return [Head(match[1], int(match[2]), match[3]) for match in filter(None, matches)]
+    return [Head(each[1] or OUTCOMES, int(each[2]), each[3]) for each in filter(None, matches)]
 
 
 @dataclass
 class Findings:
     decisions: int = 0
     purged: int = 0
+    outcomes: int = 0
+    purged_outcomes: int = 0
     faults: int = 0
     heads: list[Head] = field(default_factory=list)
 
@@ -90,6 +97,7 @@ def _verify(
                 scratch.executemany("DELETE FROM unexplained WHERE id = ?", zip(erased_ids(notice)))
     for (place,) in scratch.execute("SELECT place FROM unexplained"):
         fault(f"{place}: it was erased, but by no purge on record")
+    _verify_outcomes(reader, unmatched, findings, fault)
     for head in sorted(unmatched):
         fault(f"chain {head.chain} no longer holds its saved head, record {head.sequence}")
     for model in sorted(models):
@@ -100,9 +108,44 @@ def _verify(
     return findings
 
 
-def _head(row: LogRow) -> Head:
+def _verify_outcomes(
+    reader: LogReader, unmatched: set[Head], findings: Findings, fault: Callable[[str], None]
+) -> None:
+    if (database := reader.annex("outcomes")) is None:
+        return
+    last, watched = None, {head.sequence for head in unmatched}
+    for page in read_pages(database):
+        standing = reader.standing({row.decision for row in page if row.payload is None})
+        purged = {own for own, model in standing.items() if model is None}
+        for row in page:
+            if problem := _outcome_problem(row, last, purged):
+                fault(f"chain {OUTCOMES}, record {row.sequence}: {problem}")
+            elif row.payload is None:
+                findings.purged_outcomes += 1
+            else:
+                findings.outcomes += 1
+            if row.sequence in watched:
+                unmatched.discard(_head(row))
+            last = row
+    findings.heads += [_head(last)] if last else []
+
+
+def _head(row: LogRow | OutcomeRow) -> Head:
     link = row.link.hex() if isinstance(row.link, bytes) else ""
-    return Head(row.chain, row.sequence, link)
+    return Head(row.chain if isinstance(row, LogRow) else OUTCOMES, row.sequence, link)
+
+
+def _outcome_problem(row: OutcomeRow, last: OutcomeRow | None, purged: set[bytes]) -> str | None:
+    try:
+        if row.sequence != (expected := last.sequence + 1 if last else 1):
+            return f"the records before it, from {expected} on, were removed"
+        if row.link != row.link_after(last.link if last else FIRST_LINK):
+            return "it was edited or moved"
+        if row.payload is None:
+            return None if row.decision in purged else "it was erased, but its decision was not"
+        return None if digest_of(row.payload) == row.digest else "its contents were edited"
+    except Exception:  # SQLite lets an editor put any type in any column.
+        return "it is damaged"
 
 
 def _problem(row: LogRow, last: LogRow | None) -> str | None:

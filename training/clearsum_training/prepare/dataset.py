@@ -14,6 +14,7 @@ from clearsum.cells.frame import Frame
 from clearsum.cells.text import USUALLY_MISSING
 from clearsum.core.features import Feature
 from clearsum.core.formula import JOINER
+from clearsum.core.log_columns import DECLINED_NOTE, log_columns
 from clearsum.core.policy import Policy
 from clearsum.core.tasks import LINKS
 from clearsum.errors import ClearsumError, InputError, quote
@@ -121,6 +122,8 @@ def _read_outcomes(
     if allow_tiny and options.task in ("binary", "multiclass"):
         classes += USUALLY_MISSING
     rows = usable_rows(frame, options.target, options.weight, (), notes, classes)
+    if log_columns(frame.names) and len(rows.frame) < len(frame):
+        notes.append(DECLINED_NOTE)
     try:
         _check_size(rows.weights, allow_tiny, notes)
         target = read_target(rows.frame, options.target, options.task, options.positive, allow_tiny)
@@ -188,7 +191,9 @@ def _build_features(
 ) -> tuple[list[Feature], dict[str, str]]:
     """Also return why each other column was left out."""
     roles = roles_of(options)
-    names = [name for name in frame.names if name not in roles]
+    if logs_own := [name for name in log_columns(frame.names) if name not in roles]:
+        notes.append(f"left out the decision log's own columns: {', '.join(logs_own)}")
+    names = [name for name in frame.names if name not in roles and name not in logs_own]
     if len(names) > MOST_FEATURES:
         raise ClearsumError(f"the table has {len(names)} features; the limit is {MOST_FEATURES}")
     if "" in names:

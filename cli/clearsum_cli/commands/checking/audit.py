@@ -1,17 +1,24 @@
-"""Show, export, replay, verify or purge logged decisions."""
+"""Show, export, replay, verify or purge logged decisions, or record their outcomes."""
 
 import argparse
 import sys
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import fields
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clearsum.errors import ClearsumError
-from clearsum_cli.arguments import CHECK_FAILED, add_audit_option, positive_integer, require_extras
+from clearsum_cli.arguments import (
+    CHECK_FAILED,
+    add_audit_option,
+    add_file_options,
+    file_options,
+    positive_integer,
+    require_extras,
+)
+from clearsum_cli.printing.outcomes import outcome_lines
 from clearsum_cli.printing.summary import count
 from clearsum_cli.suggestions import one_of
 
@@ -38,7 +45,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     which.add_argument("--reference", metavar="TEXT")
 
     export, replay = add(_export, "export"), add(_replay, "replay")
-    export.add_argument("--out", type=Path, metavar="FILE.jsonl", help="default: standard output")
+    export.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="a flat .csv or .parquet, or .jsonl (default: JSON Lines on standard output)",
+    )
     replay.add_argument("id", nargs="?", type=uuid.UUID, metavar="ID")
     replay.add_argument("--device", **one_of("cpu", "cuda"), default="cpu", help="default: cpu")
     for each in (export, replay):
@@ -46,6 +58,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         each.add_argument("--until", type=_moment, metavar="TIME", help="not included")
         each.add_argument("--reference", metavar="TEXT")
         each.add_argument("--model", metavar="ID", help="a model's id, or its start")
+
+    outcomes = add(_outcomes, "outcomes")
+    outcomes.add_argument(
+        "file",
+        type=Path,
+        metavar="FILE",
+        help="has a column decision_id or reference, and one named outcome or as the target is",
+    )
+    outcomes.add_argument(
+        "--several",
+        **one_of("skip", "latest", "all"),
+        default="skip",
+        help="which decisions get the outcome where a reference matches several (default: skip)",
+    )
+    outcomes.add_argument(
+        "--withdraw", action="store_true", help="take back the outcomes of the file's decisions"
+    )
+    outcomes.add_argument("--json", action="store_true", help="print the summary as JSON")
+    add_file_options(outcomes)
 
     add(_verify, "verify").add_argument(
         "--heads", type=Path, metavar="FILE", help="the output of an earlier run, to check against"
@@ -87,43 +118,53 @@ def run(arguments: argparse.Namespace) -> int | None:
     return status
 
 
-def _as_json(store: "Store", selection: "Selection", indent: int | None = None) -> Iterator[str]:
-    from pydantic_core import to_json
-
-    from clearsum_service.audit.describe import describe
-    from clearsum_service.audit.reader import MODELS_AT_ONCE, LogReader
-
-    with LogReader(store) as reader:
-        model_file = lru_cache(MODELS_AT_ONCE)(reader.model_file)
-        for record in reader.decisions(selection):
-            yield (
-                to_json(
-                    describe(record, model_file), indent=indent, inf_nan_mode="strings"
-                ).decode()
-                + "\n"
-            )
-
-
 def _show(store: "Store", selection: "Selection", _: argparse.Namespace) -> None:
     """Print the decision with an id, or all those with a reference, as JSON."""
-    if not sum(map(sys.stdout.write, _as_json(store, selection, indent=2))):
-        raise ClearsumError(f"{store.name} holds no such decision")
+    from clearsum_service.audit.export import as_json, described
+    from clearsum_service.audit.reader import LogReader
+
+    with LogReader(store) as reader:
+        decisions = described(reader, selection, with_shadows=False)
+        if not sum(sys.stdout.write(as_json(each, indent=2)) for each in decisions):
+            raise ClearsumError(f"{store.name} holds no such decision")
 
 
 def _export(store: "Store", selection: "Selection", arguments: argparse.Namespace) -> None:
-    """Write decisions as JSON Lines, in order of time."""
-    from clearsum.files.replacing import replacing
-    from clearsum.files.writing import check_destination
+    """Write decisions with their outcomes, in order of time: as a flat table, or as JSON Lines."""
+    from clearsum_service.audit.export import as_json, described, export_to
+    from clearsum_service.audit.reader import LogReader
 
-    if arguments.out is None:
-        sys.stdout.writelines(_as_json(store, selection))
-        return
-    if arguments.out.suffix != ".jsonl":
-        raise ClearsumError(f"cannot write {arguments.out}: the name must end in .jsonl")
-    check_destination(arguments.out)
-    with replacing(arguments.out) as temporary, temporary.open("w", encoding="utf-8") as file:
-        written = sum(bool(file.write(line)) for line in _as_json(store, selection))
-    print(f"Wrote {arguments.out}: {count(written, 'decision')}")
+    with LogReader(store) as reader:
+        if arguments.out is None:
+            sys.stdout.writelines(map(as_json, described(reader, selection, with_shadows=True)))
+            return
+        exported = export_to(arguments.out, reader, selection)
+    is_flat = arguments.out.suffix.lower() != ".jsonl"
+    counts = {
+        "with an outcome": exported.outcomes,
+        "with a shadow result": exported.shadows,
+        "more were purged": exported.purged * is_flat,
+    }
+    rest = "".join(f", {number:,} {what}" for what, number in counts.items() if number)
+    print(f"Wrote {arguments.out}: {count(exported.decisions, 'decision')}{rest}")
+    if is_flat and len(exported.models) > 1:
+        models = ", ".join(f"{name} ({own[:12]})" for own, name in exported.models.items())
+        print(
+            f"note: several models decided, and each row has only the inputs that were read for "
+            f"it; --model ID picks one of: {models}",
+            file=sys.stderr,
+        )
+
+
+def _outcomes(store: "Store", _: "Selection", arguments: argparse.Namespace) -> int:
+    """Record what happened after decisions. An outcome that differs from the last corrects it."""
+    from clearsum.files.reading import read_frames
+    from clearsum_service.audit.outcomes.frames import record_frames
+
+    frames = read_frames(arguments.file, file_options(arguments))
+    report = record_frames(store, frames, arguments.several, arguments.withdraw)
+    print(report.model_dump_json(indent=2) if arguments.json else "\n".join(outcome_lines(report)))
+    return 0 if report.recorded or report.unchanged or report.blank else CHECK_FAILED
 
 
 def _replay(store: "Store", selection: "Selection", arguments: argparse.Namespace) -> int:
@@ -157,6 +198,8 @@ def _verify(store: "Store", _: "Selection", arguments: argparse.Namespace) -> in
         findings = verify(reader, saved, lambda text: print(f"FAILED  {text}"))
     for head in findings.heads:
         print(head)
+    if findings.outcomes or findings.purged_outcomes:
+        print(f"{count(findings.outcomes, 'outcome')} intact, {findings.purged_outcomes:,} purged")
     checked = f"{count(findings.decisions, 'decision')} intact, {findings.purged:,} purged"
     print(
         f"{count(findings.faults, 'fault')}; {checked}; {count(len(saved), 'saved head')} checked"
@@ -165,7 +208,7 @@ def _verify(store: "Store", _: "Selection", arguments: argparse.Namespace) -> in
 
 
 def _purge(store: "Store", selection: "Selection", arguments: argparse.Namespace) -> None:
-    """Erase decisions for good, by age or by reference. The chains still verify."""
+    """Erase decisions for good, with their outcomes and shadow results. The chains still verify."""
     from clearsum_service.audit.purge import purge
 
     erased = purge(store, selection, arguments.dry_run)

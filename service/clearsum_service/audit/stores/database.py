@@ -50,6 +50,8 @@ ANNEX_SCHEMAS: dict[Annex, tuple[str, ...]] = {
 }
 # What a probe takes a decision's payload to weigh.
 PROBE_ROW_BYTES = 1024
+# Between a command's transactions, to let a running server have its turn.
+PAUSE_SECONDS = 0.005
 
 
 class LogError(ClearsumError):

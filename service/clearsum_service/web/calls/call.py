@@ -67,6 +67,7 @@ async def _any_key_when_busy(request: Request, _: Annotated[object, Depends(_KEY
 
 MayPredict = Annotated[Call, _needs("predict")]
 MayReadDecisions = Annotated[Call, _needs("decisions")]
+MayRecordOutcomes = Annotated[Call, _needs("outcomes")]
 AnyKey = Annotated[Call, _needs("key")]
 # These two hold no place, since probes and metrics are most needed when the server is full.
 Anyone = Annotated[Call, Depends(_anyone)]

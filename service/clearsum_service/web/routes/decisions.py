@@ -59,7 +59,7 @@ async def search_decisions(call: MayReadDecisions, search: Annotated[Search, Que
         raise invalid_request("since", "it is later than until")
     asked = Selection(reference=search.reference, since=since, until=until, model_name=search.model)
     served = set(call.worker.catalogue.models)
-    decisions, cursor = await _log(call).search(
+    decisions, cursor = await log_of(call).search(
         asked, served, search.cursor, search.limit, call.place
     )
     body = b'{"decisions":[%b],"next":%b}' % (b",".join(decisions), to_json(cursor))
@@ -78,10 +78,10 @@ async def show_decision(call: MayReadDecisions, id: str) -> Response:
 
 
 async def find_decision(call: Call, text: str) -> tuple[dict[str, Any], ModelFile]:
-    return await _log(call).find(text, call.place)
+    return await log_of(call).find(text, call.place)
 
 
-def _log(call: Call) -> DecisionLog:
+def log_of(call: Call) -> DecisionLog:
     if call.worker.log is None:
         raise Failure(HTTPStatus.NOT_FOUND, "unknown_decision", "the decision log is off")
     return call.worker.log
