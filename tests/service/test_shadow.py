@@ -368,6 +368,16 @@ def test_a_failing_table_is_counted_and_logged_once(app, rows, monkeypatch, capl
     assert caplog.text.count("are being lost") == 1 and "secret" not in caplog.text
 
 
+def test_a_damaged_file_of_results_fails_no_caller(app, rows, tmp_path):
+    (tmp_path / "audit" / "shadows.sqlite").write_bytes(b"no database" * 1000)
+    key = {"Idempotency-Key": "once"}
+    results = app.predict(rows[:2], key)
+    assert app.settled(2) == (0, 0, 2)
+    assert app.predict(rows[:2], key) == results
+    assert app.client.get(f"/decisions/{results[0]['decision_id']}").is_success
+    assert app.client.get("/readyz").is_success
+
+
 def test_a_stopping_worker_scores_what_is_waiting(start, rows, monkeypatch):
     monkeypatch.setattr(shadow, "GATHER_SECONDS", 600)
     monkeypatch.setattr(shadow, "FINISH_SHADOW_SECONDS", 30)

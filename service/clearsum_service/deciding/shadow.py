@@ -29,7 +29,8 @@ ROUND_BYTES, ROUND_ROWS = 2**21, 2000
 # What a parcel weighs beside its records, and what each of its decisions does.
 PARCEL_BYTES, DECISION_BYTES = 600, 150
 # A round costs about as much for one record as for a hundred, so records are saved up.
-GATHER_SECONDS = 0.5
+# Saving more would make rounds long enough to show in the slowest replies.
+GATHER_SECONDS = 0.1
 # With this much rest for each second of work, the thread takes at most a quarter of a core.
 REST_FOR_WORK = 3
 
