@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from clearsum.explanation import Explanation
     from clearsum.exports.sql import sql
     from clearsum.model import Model, load
+    from clearsum.review.comparison import compare
+    from clearsum.review.evaluation import evaluate
 
 __all__ = [
     "ClearsumError",
@@ -22,7 +24,9 @@ __all__ = [
     "Model",
     "ModelFileError",
     "band",
+    "compare",
     "edit",
+    "evaluate",
     "load",
     "sql",
 ]
@@ -35,6 +39,8 @@ _HOMES = {
     "band": "editing.steps",
     "edit": "editing.steps",
     "sql": "exports.sql",
+    "evaluate": "review.evaluation",
+    "compare": "review.comparison",
 }
 
 

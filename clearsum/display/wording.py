@@ -3,8 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from clearsum.core.tasks import LOSSES
+
 TITLES = {
     "auc": "AUC",
+    "gini": "Gini",
+    "ks": "KS",
     "log_loss": "log loss",
     "rmse": "RMSE",
     "r2": "R²",
@@ -12,6 +16,13 @@ TITLES = {
     "actual_over_expected": "actual over expected",
     "pinball": "pinball loss",
     "coverage": "share at or below the prediction",
+}
+
+SWAP_TITLES = {
+    "swap_in": "Swap in: now approved",
+    "swap_out": "Swap out: now declined",
+    "both_favourable": "Approved by both",
+    "both_adverse": "Declined by both",
 }
 
 HELD_OUT_ROWS = {
@@ -30,3 +41,12 @@ def describe_held_out(training: Mapping[str, Any]) -> str:
         return "not known, since the tables were changed with no data to measure them on"
     figures = ", ".join(f"{TITLES[key]} {value:.5g}" for key, value in training["held_out"].items())
     return f"{figures} (on {HELD_OUT_ROWS[training['validation']].format(**training)})"
+
+
+def describe_winner(intervals: Mapping[str, tuple[float, float] | None]) -> str:
+    """`intervals` has that of each metric's change, from an old model to a new one."""
+    loss = next(name for name in LOSSES if name in intervals)
+    low, high = intervals[loss] or (0, 0)
+    if low <= 0 <= high:
+        return f"These rows do not show that either model has the lower {TITLES[loss]}."
+    return f"The {'new' if high < 0 else 'old'} model has the lower {TITLES[loss]}, beyond chance."

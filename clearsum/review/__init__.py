@@ -1,1 +1,1 @@
-"""How well a model does on rows: outcomes, metrics and drift."""
+"""How well a model does: metrics, drift, fairness, and one model against another."""

@@ -1,154 +1,234 @@
-"""Judge a model on rows: drift, and where the outcomes are there, how well it predicts them."""
+"""Judge a model on rows: how well it predicts their outcomes, for whom, and since when."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+from pydantic_core import to_jsonable_python
+from scipy.special import expit, softmax
 
-from clearsum.arrays import Floats, Ints
-from clearsum.cells.frame import Frame
-from clearsum.cells.text import NameMatcher
-from clearsum.core.baseline import Bins
-from clearsum.core.features import CategoricalFeature, Feature
-from clearsum.core.policy import code_name
-from clearsum.core.slots import decode_value
+from clearsum.cells.frame import Frame, as_frame
 from clearsum.errors import ClearsumError, quote
-from clearsum.explanation import Explanation
-from clearsum.format.metadata import Metadata
 from clearsum.model import Model
+from clearsum.review.calibration import Agreement, Expectation, amount_name, expectation_of
 from clearsum.review.drift import Drift, baseline_of, measure_drift
-from clearsum.review.metrics import measure
-from clearsum.review.outcomes import Rows, read_outcomes, usable_rows
-
-MOST_LEVELS = 20
-CALIBRATION_GROUPS = 10
+from clearsum.review.estimates import FEWEST_ROWS, Interval, Ranking
+from clearsum.review.fairness import Group, describe_groups, protected_groups
+from clearsum.review.groups import by_feature
+from clearsum.review.holding import Holding, hold_each_feature
+from clearsum.review.metrics import intervals_of, values_of
+from clearsum.review.months import Month, by_month, notes_on_outcomes
+from clearsum.review.ranking import (
+    Cutoff,
+    Gain,
+    LorenzPoint,
+    cutoffs,
+    gains,
+    headline_metrics,
+    is_shareable,
+    lorenz_curve,
+)
+from clearsum.review.scored import Observed, Scored, score_rows
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """Weighted means in groups of rows. A group is a name, or the range of its numbers."""
+class ClassFigures:
+    """One class of many, against all the others."""
 
-    name: str
-    groups: list[str | tuple[float, float]]
-    weight: Floats
-    actual: Floats
-    expected: Floats
-    standard_error: Floats
-
-
-@dataclass(frozen=True)
-class Accuracy:
-    """`quantity` says what the comparisons average."""
-
-    rows: int
     metrics: dict[str, float]
-    quantity: str
-    calibration: Comparison
-    by_feature: list[Comparison]
+    intervals: dict[str, Interval | None]
+    calibration: list[Agreement]
+    gains: list[Gain]
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What `clearsum evaluate --json` prints; docs/evaluation.md explains each key.
+
+    `quantity` says what `calibration` and `by_feature` average, and `gains_of` what `gains` do.
+    With no outcomes, all that follows `notes` is empty.
+    """
+
+    model: dict[str, str]
     rows: int
-    drifts: list[Drift]
-    accuracy: Accuracy | None
+    outcomes: int
+    drift: list[Drift]
     notes: list[str]
+    metrics: dict[str, float] = field(default_factory=dict)
+    intervals: dict[str, Interval | None] = field(default_factory=dict)
+    quantity: str | None = None
+    calibration: list[Agreement] = field(default_factory=list)
+    by_feature: dict[str, list[Agreement]] = field(default_factory=dict)
+    gains_of: str | None = None
+    gains: list[Gain] = field(default_factory=list)
+    cutoffs: list[Cutoff] = field(default_factory=list)
+    lorenz: list[LorenzPoint] = field(default_factory=list)
+    classes: dict[str, ClassFigures] = field(default_factory=dict)
+    groups: dict[str, dict[str, Group]] = field(default_factory=dict)
+    holding: dict[str, list[Holding]] = field(default_factory=dict)
+    months: list[Month] = field(default_factory=list)
+
+    def as_plain_data(self) -> dict[str, Any]:
+        plain: dict[str, Any] = to_jsonable_python(self, inf_nan_mode="null")
+        for each, drift in zip(plain["drift"], self.drift, strict=True):
+            each["verdict"] = drift.verdict
+        return plain
 
 
-def evaluate(model: Model, frame: Frame) -> Evaluation:
-    metadata, notes = model.metadata, []
-    if not len(frame):
-        raise ClearsumError("the data has no rows")
-    scored = model.explain_encoded(model.encode(frame), contributions=False)
-    baseline = baseline_of(model.file)
-    counts = baseline.count(scored.values, scored.score)
-    drifts = measure_drift(baseline, model.features, model.labels, counts)
+def evaluate(model: Model, data: Any, protected: Sequence[str] | str = ()) -> dict[str, Any]:
+    """Measure a model on rows with outcomes. `clearsum evaluate` does the same.
 
-    columns, weight = NameMatcher(list(frame.names)), metadata.training.options.get("weight")
-    if not columns.candidates(metadata.target):
-        notes.append(f"the data has no column {quote(metadata.target)}, so only drift is shown")
-        return Evaluation(len(frame), drifts, None, notes)
-    if weight and not columns.candidates(weight):
-        notes.append(f"the data has no column {quote(weight)}, so all rows weigh the same")
-        weight = None
-    rows = usable_rows(frame, metadata.target, weight, metadata.offsets, notes, metadata.labels)
-    return Evaluation(len(frame), drifts, _judge(model, rows) if len(rows.frame) else None, notes)
+    Parameters
+    ----------
+    model : Model
+    data : frame
+        Rows with the target, which the model was not trained on. Some may have no outcome.
+    protected : str, or list of str
+        Columns that put people into groups. They need not be features.
+
+    Returns
+    -------
+    dict
+        What `clearsum evaluate --json` prints. Each table in it is a list of rows.
+
+    Raises
+    ------
+    ClearsumError
+        If a column is absent, or an outcome is not one that the model can predict.
+
+    Examples
+    --------
+    >>> figures = clearsum.evaluate(model, applications)
+    >>> figures["metrics"]["auc"], figures["intervals"]["auc"]
+    >>> figures["cutoffs"][0]["approval_rate"]
+    """
+    columns = [protected] if isinstance(protected, str) else list(protected)
+    return evaluate_frames(model, [as_frame(data)], columns).as_plain_data()
 
 
-def _judge(model: Model, rows: Rows) -> Accuracy:
-    metadata = model.metadata
-    scored = model.explain_encoded(model.encode(rows.frame), contributions=False)
-    target = read_outcomes(rows.frame, metadata.target, metadata.task, metadata.labels)
-    scores = scored.score.reshape(len(target), -1)
-    metrics = measure(metadata.task, metadata.task_parameter, scores, target, rows.weights)
-    quantity, outcomes = _outcomes(metadata, scored, target, rows)
+def evaluate_frames(
+    model: Model,
+    frames: Iterable[Frame],
+    protected: Sequence[str] = (),
+    needs_outcomes: bool = True,
+) -> Evaluation:
+    """Without `needs_outcomes`, rows that have none still give their drift."""
+    metadata, notes = model.metadata, list[str]()
+    with score_rows([model], frames, protected, notes, needs_outcomes) as (observed, (scored,)):
+        outcomes, target = int(observed.known.sum()), quote(metadata.target)
+        identity = {"name": model.name, "id": model.id}
+        evaluation = Evaluation(identity, len(observed), outcomes, _drift(scored), notes)
+        if outcomes:
+            notes += _cautions(scored, observed)
+            return _with_accuracy(evaluation, scored, observed, protected)
+    lack = f"outcome in the column {target}" if observed.has_target_column else f"column {target}"
+    if needs_outcomes:
+        raise ClearsumError(f"the data has no {lack}; clearsum drift and compare need none")
+    notes.append(f"the data has no {lack}, so only drift is shown")
+    return evaluation
 
-    predicted = scored.score if metadata.task == "quantile" else outcomes.expected
-    cuts = np.quantile(predicted, np.arange(1, CALIBRATION_GROUPS) / CALIBRATION_GROUPS)
-    calibration = outcomes.compare("prediction", *_ranges(Bins(cuts=tuple(cuts)), predicted))
-    by_feature = [
-        outcomes.compare(feature.name, *_group(feature, bins, column))
-        for feature, bins, column in zip(
-            metadata.features, metadata.baseline.features, scored.values.T, strict=True
+
+def _drift(scored: Scored) -> list[Drift]:
+    model, baseline = scored.model, baseline_of(scored.model.file)
+    counts = baseline.no_counts()
+    for span, inputs in scored.inputs.parts():
+        for total, own in zip(counts, baseline.count(inputs, scored.scores[span]), strict=True):
+            total += own
+    return measure_drift(baseline, model.features, model.labels, counts)
+
+
+def _cautions(scored: Scored, observed: Observed) -> list[str]:
+    metadata, target = scored.metadata, observed.target[observed.known]
+    notes = notes_on_outcomes(observed, metadata)
+    if len(target) < FEWEST_ROWS:
+        notes.append(f"intervals need {FEWEST_ROWS} outcomes or more")
+    if metadata.labels and not np.ptp(target):
+        only = quote(metadata.labels[int(target[0])])
+        notes.append(f"every outcome is {only}, so there is no AUC, Gini or KS")
+    if not metadata.labels and not is_shareable(target):
+        notes.append("Gini, lift and the Lorenz curve need outcomes of 0 or more, with some above")
+    if len(target) == metadata.training.rows:
+        notes.append(
+            "the model was trained on as many rows; if it was these, the figures flatter it"
         )
-    ]
-    return Accuracy(len(target), metrics, quantity, calibration, by_feature)
+    return notes
 
 
-@dataclass(frozen=True)
-class _Outcomes:
-    actual: Floats
-    expected: Floats
-    weights: Floats
-
-    def compare(
-        self, name: str, groups: list[str | tuple[float, float]], places: Ints
-    ) -> Comparison:
-        shares = self.weights / np.bincount(places, self.weights)[places]
-        actual, expected = (
-            np.bincount(places, shares * each) for each in (self.actual, self.expected)
-        )
-        # From the residuals, so that a group with one outcome only does not look certain.
-        variance = np.bincount(places, (shares * (self.actual - self.expected)) ** 2)
-        weight = np.bincount(places, self.weights)
-        return Comparison(name, groups, *np.array([weight, actual, expected, variance**0.5]))
-
-
-def _outcomes(
-    metadata: Metadata, scored: Explanation, target: Floats, rows: Rows
-) -> tuple[str, _Outcomes]:
-    mean, weights = scored.mean, rows.weights
-    if metadata.task == "binary":
-        return f"share of {metadata.labels[1]}", _Outcomes(target, mean, weights)
-    if metadata.task == "multiclass":
-        is_right = (mean.argmax(axis=1) == target).astype(float)
-        return "share predicted right", _Outcomes(is_right, mean.max(axis=1), weights)
-    if metadata.task == "quantile":
-        promised = np.full(len(target), metadata.task_parameter)
-        return "share at or below", _Outcomes((target <= mean).astype(float), promised, weights)
-    if metadata.offsets and metadata.offsets[0].kind == "exposure":
-        exposure = np.exp(rows.log_exposures)
-        rates = _Outcomes(target / exposure, mean / exposure, weights * exposure)
-        return f"{metadata.target} / {metadata.offsets[0].name}", rates
-    return f"mean {metadata.target}", _Outcomes(target, mean, weights)
-
-
-def _group(
-    feature: Feature, bins: Bins, values: Floats
-) -> tuple[list[str | tuple[float, float]], Ints]:
-    if not isinstance(feature, CategoricalFeature):
-        return _ranges(bins, values)
-    codes, places = np.unique(np.minimum(values, MOST_LEVELS), return_inverse=True)
-    names = (
-        "(other levels)" if code == MOST_LEVELS else decode_value(feature, code) for code in codes
+def _with_accuracy(
+    evaluation: Evaluation, scored: Scored, observed: Observed, protected: Sequence[str]
+) -> Evaluation:
+    metadata, known = scored.metadata, observed.known
+    expectation = expectation_of(scored, observed)
+    grouped = {column: protected_groups(column, scored, observed) for column in protected}
+    estimates = headline_metrics(scored, observed, known)
+    features = enumerate(zip(metadata.features, metadata.baseline.features, strict=True))
+    evaluation = replace(
+        evaluation,
+        metrics=values_of(estimates),
+        intervals=intervals_of(estimates),
+        quantity=expectation.quantity,
+        calibration=expectation.by_tenth(),
+        by_feature={
+            feature.name: expectation.by(
+                by_feature(feature, bins, scored.inputs.columns([place])[known, 0])
+            )
+            for place, (feature, bins) in features
+        },
+        groups={
+            column: describe_groups(scored, observed, expectation, groups)
+            for column, groups in grouped.items()
+        },
+        holding=hold_each_feature(scored, observed, grouped),
+        months=by_month(scored, observed, expectation),
     )
-    return [str(name or "(missing)") for name in names], places
+    if metadata.task == "multiclass":
+        return replace(evaluation, classes=_by_class(scored, observed))
+    add = _with_cutoffs if metadata.task == "binary" else _with_lorenz_curve
+    return add(evaluation, scored, observed)
 
 
-def _ranges(bins: Bins, values: Floats) -> tuple[list[str | tuple[float, float]], Ints]:
-    filled, places = np.unique(bins.locate(values), return_inverse=True)
-    names = [*(f"code {code_name(code)}" for code in bins.special), "(missing)"]
-    groups: list[str | tuple[float, float]] = []
-    for place, own in enumerate(filled - len(bins.cuts) - 1):
-        inside = values[places == place]
-        groups.append(names[own] if own >= 0 else (inside.min(), inside.max()))
-    return groups, places
+def _with_cutoffs(evaluation: Evaluation, scored: Scored, observed: Observed) -> Evaluation:
+    policy, known, scores = scored.metadata.policy, observed.known, scored.scores[:, 0]
+    adverse = int(policy.adverse == "higher")
+    is_bad, chance = observed.target[known] == adverse, expit(policy.adverse_sign * scores[known])
+    return replace(
+        evaluation,
+        cutoffs=cutoffs(policy, scores, observed),
+        gains_of=f"share of {scored.metadata.labels[adverse]}",
+        gains=gains(chance, is_bad * 1.0, observed.weights[known]) if is_bad.any() else [],
+    )
+
+
+def _with_lorenz_curve(evaluation: Evaluation, scored: Scored, observed: Observed) -> Evaluation:
+    known = observed.known
+    if not is_shareable(observed.target[known]):
+        return evaluation
+    rates, exposures = scored.rates[known, 0], scored.exposures[known]
+    predicted = np.exp(rates) if scored.metadata.link == "log" else rates
+    rows = predicted, observed.target[known] / exposures, observed.weights[known] * exposures
+    return replace(
+        evaluation,
+        gains_of=amount_name(scored.metadata),
+        gains=gains(*rows),
+        lorenz=lorenz_curve(*rows),
+    )
+
+
+def _by_class(scored: Scored, observed: Observed) -> dict[str, ClassFigures]:
+    known, classes = observed.known, {}
+    chances, weights = softmax(scored.scores[known], axis=1), observed.weights[known]
+    for place, label in enumerate(scored.metadata.labels):
+        own, chance = (observed.target[known] == place) * 1.0, chances[:, place]
+        estimates = {}
+        if np.ptp(own):
+            ranking = Ranking.of(chance, weights * own, weights * (1 - own))
+            auc = ranking.area()
+            estimates = {"auc": auc, "gini": auc.scaled(2, -1), "ks": ranking.widest_gap()}
+        classes[str(label)] = ClassFigures(
+            values_of(estimates),
+            intervals_of(estimates),
+            Expectation.of_share(f"share of {label}", own, chance, weights).by_tenth(),
+            gains(chance, own, weights) if own.any() else [],
+        )
+    return classes

@@ -1,43 +1,70 @@
-"""How well scores match outcomes."""
+"""How well scores match outcomes.
+
+`scores` is [rows, outputs], with any offset. `parameter` is the power or the quantile. A metric
+that the rows cannot give is left out.
+"""
 
 from itertools import combinations
 
 import numpy as np
 
-from clearsum.arrays import Bools, Floats
+from clearsum.arrays import Floats
 from clearsum.core.tasks import LOSSES, Task
+from clearsum.review.estimates import Estimate, Interval, Ranking, mean_of
+
+# The values that each metric can have, where that is not just anything from 0 up.
+BOUNDS = {"auc": (0, 1), "gini": (-1, 1), "ks": (0, 1), "coverage": (0, 1), "r2": (-np.inf, 1)}
 
 
 def measure(
     task: Task, parameter: float | None, scores: Floats, target: Floats, weights: Floats
 ) -> dict[str, float]:
-    """`scores` is [rows, outputs], with any offset. `parameter` is the power or the quantile.
+    return values_of(estimate(task, parameter, scores, target, weights))
 
-    A metric that these rows cannot give is left out.
-    """
 
-    def mean(values: Floats | Bools) -> float:
-        return float(np.average(values, weights=weights))
-
+def estimate(
+    task: Task, parameter: float | None, scores: Floats, target: Floats, weights: Floats
+) -> dict[str, Estimate]:
     if not len(target):
         return {}
+    name, loss = estimate_loss(task, parameter, scores, target, weights)
     if task in ("binary", "multiclass"):
-        return _of_classes(scores, target, weights)
+        return {**_auc(scores, target, weights), name: loss}
+    if task == "quantile":
+        return {name: loss, "coverage": mean_of(target <= scores[:, 0], weights)}
+    if parameter is not None:
+        ratio = mean_of(target, weights) / mean_of(np.exp(scores[:, 0]), weights)
+        return {name: loss, "actual_over_expected": ratio}
+    error = mean_of((scores[:, 0] - target) ** 2, weights)
+    variance = mean_of((target - np.average(target, weights=weights)) ** 2, weights)
+    return {name: loss, **({"r2": (error / variance).scaled(-1, 1)} if variance.value else {})}
+
+
+def estimate_loss(
+    task: Task, parameter: float | None, scores: Floats, target: Floats, weights: Floats
+) -> tuple[str, Estimate]:
+    """Return the name of the task's loss, and the loss."""
+    if task in ("binary", "multiclass"):
+        of_truth = _log_probabilities(scores)[np.arange(len(target)), target.astype(int)]
+        return "log_loss", mean_of(-of_truth, weights)
     score = scores[:, 0]
     if parameter is None:
-        error, variance = mean((score - target) ** 2), mean((target - mean(target)) ** 2)
-        return {"rmse": error**0.5, **({"r2": 1 - error / variance} if variance > 0 else {})}
+        return "rmse", mean_of((score - target) ** 2, weights).root()
     if task == "quantile":
-        pinball = (target - score) * (parameter - (target < score))
-        return {"pinball": mean(pinball), "coverage": mean(target <= score)}
-    return {
-        "deviance": mean(_deviance(np.exp(score), target, parameter)),
-        "actual_over_expected": mean(target) / mean(np.exp(score)),
-    }
+        return "pinball", mean_of((target - score) * (parameter - (target < score)), weights)
+    return "deviance", mean_of(_deviance(np.exp(score), target, parameter), weights)
 
 
 def loss_among(metrics: dict[str, float]) -> float:
     return next(metrics[name] for name in LOSSES if name in metrics)
+
+
+def values_of(estimates: dict[str, Estimate]) -> dict[str, float]:
+    return {name: each.value for name, each in estimates.items()}
+
+
+def intervals_of(estimates: dict[str, Estimate]) -> dict[str, Interval | None]:
+    return {name: each.interval(*BOUNDS.get(name, (0,))) for name, each in estimates.items()}
 
 
 def _deviance(expected: Floats, target: Floats, power: float) -> Floats:
@@ -53,27 +80,25 @@ def _deviance(expected: Floats, target: Floats, power: float) -> Floats:
     return np.asarray(2 * half)
 
 
-def _of_classes(scores: Floats, target: Floats, weights: Floats) -> dict[str, float]:
+def _log_probabilities(scores: Floats) -> Floats:
     if scores.shape[1] == 1:
         scores = np.column_stack([np.zeros(len(scores)), scores])
-    log_probabilities = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
-    classes = target.astype(int)
-    of_truth = log_probabilities[np.arange(len(classes)), classes]
-    metrics = {"log_loss": float(-np.average(of_truth, weights=weights))}
-    areas = []
-    for pair in combinations(np.unique(classes), 2):  # One against one, over the classes present.
-        rows = np.isin(classes, pair)
-        areas += [
-            _auc(classes[rows] == each, log_probabilities[rows, each], weights[rows])
-            for each in pair
-        ]
-    return {"auc": float(np.mean(areas)), **metrics} if areas else metrics
+    return np.asarray(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
 
 
-def _auc(is_positive: Bools, scores: Floats, weights: Floats) -> float:
-    ranks = np.unique(scores, return_inverse=True)[1]
-    positive, negative = (
-        np.bincount(ranks, weights * side) for side in (is_positive, ~is_positive)
-    )
-    below = negative.cumsum() - negative / 2
-    return float((positive / positive.sum()) @ (below / negative.sum()))
+def _auc(scores: Floats, target: Floats, weights: Floats) -> dict[str, Estimate]:
+    """One against one, over the classes present."""
+    classes = np.unique(target).astype(int)
+    if len(classes) < 2:
+        return {}
+    if scores.shape[1] == 1:
+        return {"auc": Ranking.of(scores[:, 0], weights * target, weights * (1 - target)).area()}
+    log_probabilities, areas, pulls = _log_probabilities(scores), [], np.zeros(len(target))
+    for pair in combinations(classes, 2):
+        rows = np.isin(target, pair)
+        for each in pair:
+            own, weight = target[rows] == each, weights[rows]
+            area = Ranking.of(log_probabilities[rows, each], weight * own, weight * ~own).area()
+            areas.append(area.value)
+            pulls[rows] += area.pulls
+    return {"auc": Estimate(float(np.mean(areas)), pulls / len(areas))}

@@ -43,14 +43,14 @@ def usable_rows(
 ) -> Rows:
     """What is dropped is counted in `notes`. A target among `classes` is kept, even NA."""
     (target,) = frame.find([target])
-    gone, markers = _missing_targets(frame, target, classes)
+    gone, markers = missing_targets(frame, target, classes)
     hint = (
         f" ({', '.join(map(quote, markers))} counts as none; rename it if it is a class)"
         if markers
         else ""
     )
     frame = _drop(frame, gone, f"have no target{hint}", notes)
-    weights = np.ones(len(frame)) if weight is None else _read_weights(frame, weight)
+    weights = np.ones(len(frame)) if weight is None else read_weights(frame, weight)
     frame, weights = _drop(frame, weights == 0, "have a weight of 0", notes), weights[weights > 0]
     return with_offsets(frame, weights, offsets)
 
@@ -103,7 +103,7 @@ def _because(cause: str, cell: object) -> str:
     return f"{quote(cell)} {cause}"
 
 
-def _missing_targets(frame: Frame, name: str, classes: Sequence[Label]) -> tuple[Bools, list[str]]:
+def missing_targets(frame: Frame, name: str, classes: Sequence[Label]) -> tuple[Bools, list[str]]:
     """Also return the markers that the user may have meant as a class."""
     cells, places = distinct_cells(frame, name)
     levels = [read_level(cell) for cell in cells]
@@ -122,7 +122,7 @@ def _drop(frame: Frame, rows: Bools, reason: str, notes: list[str]) -> Frame:
     return frame.filter(~rows)
 
 
-def _read_weights(frame: Frame, weight: str) -> Floats:
+def read_weights(frame: Frame, weight: str) -> Floats:
     (name,) = frame.find([weight])
     numbers = read_numbers(frame, name)
     problems = numbers.problems or frame.problems(

@@ -3,6 +3,7 @@
 import argparse
 import os
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clearsum.errors import ClearsumError
@@ -67,3 +68,18 @@ def file_options(arguments: argparse.Namespace) -> "FileOptions":
     return FileOptions(
         arguments.encoding or "utf-8", arguments.decimal, arguments.sheet, arguments.header_row
     )
+
+
+def add_protected_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--protected",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="compare the groups of this column, which need not be a feature; may be repeated",
+    )
+
+
+def check_page_name(out: Path) -> None:
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise ClearsumError(f"cannot write {out}: a report's name must end in .html")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from clearsum.errors import ClearsumError
 from clearsum.version import VERSION
-from clearsum_cli.commands.checking import audit, drift, inspect, report, verify
+from clearsum_cli.commands.checking import audit, compare, drift, evaluate, inspect, report, verify
 from clearsum_cli.commands.making import band, demo, edit, train
 from clearsum_cli.commands.using import score, serve, sql, tables
 from clearsum_cli.suggestions import SuggestingParser
@@ -25,6 +25,8 @@ COMMANDS = {
     "serve": serve,
     "inspect": inspect,
     "verify": verify,
+    "evaluate": evaluate,
+    "compare": compare,
     "report": report,
     "tables": tables,
     "sql": sql,

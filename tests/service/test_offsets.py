@@ -7,12 +7,10 @@ import pandas as pd
 import pytest
 
 import clearsum
-from clearsum.cells.frame import as_frame
 from clearsum.core.features import NumericFeature
 from clearsum.core.formula import Formula
 from clearsum.core.policy import Policy, Scorecard
 from clearsum.format.model_file import write_model_file
-from clearsum.review.evaluation import evaluate
 from clearsum.scoring.offset import Offset
 from support import app_in_process, as_records, finished, tensors_of
 
@@ -67,12 +65,12 @@ def test_the_description_keeps_its_single_offset(folder, claims_path):
 
 def test_actual_against_expected_is_per_unit_of_exposure_alone(folder):
     model = clearsum.load(folder / "both.onnx")
-    accuracy = evaluate(model, as_frame(ROWS.assign(age=30))).accuracy
-    (by_age,), years = accuracy.by_feature, ROWS.years.sum()
-    assert accuracy.quantity == "y / years"
-    assert by_age.weight == pytest.approx([years])
-    assert by_age.actual == pytest.approx([ROWS.y.sum() / years])
-    assert by_age.expected == pytest.approx([np.exp(offset_of("both")).sum() / years])
+    figures = clearsum.evaluate(model, ROWS.assign(age=30))
+    (by_age,), years = figures["by_feature"]["age"], ROWS.years.sum()
+    assert figures["quantity"] == "y / years"
+    assert by_age["weight"] == pytest.approx(years)
+    assert by_age["actual"] == pytest.approx(ROWS.y.sum() / years)
+    assert by_age["expected"] == pytest.approx(np.exp(offset_of("both")).sum() / years)
 
 
 def test_the_bounds_suit_the_link(folder):

@@ -1,0 +1,129 @@
+"""What a model's order of the rows is worth: Gini, KS, gains, the Lorenz curve and cut-offs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from clearsum.arrays import Bools, Floats
+from clearsum.core.policy import Policy
+from clearsum.review.estimates import Estimate, Ranking, mean_or_none
+from clearsum.review.groups import by_rank, quantiles
+from clearsum.review.metrics import estimate
+from clearsum.review.scored import Observed, Scored
+
+PERCENTILES = 100
+
+
+@dataclass(frozen=True)
+class Gain:
+    """A tenth of the rows. `share` and `captured` count it and all before it.
+
+    `rate` is its mean outcome, and `lift` is that over the mean of all rows.
+    """
+
+    group: str
+    rows: int
+    share: float
+    captured: float
+    rate: float
+    lift: float
+
+
+@dataclass(frozen=True)
+class LorenzPoint:
+    """The rows of the lowest predictions have this `share` of the exposure, and of the outcome."""
+
+    share: float
+    outcome: float
+
+
+@dataclass(frozen=True)
+class Cutoff:
+    """What a `cutoff` in the policy would do. `points` is the same cut on a scorecard's scale.
+
+    `approval_rate` counts all rows. The bad rates count those with an outcome, which are the share
+    `with_outcome` of the approved.
+    """
+
+    cutoff: float
+    points: int | None
+    is_current: bool
+    approval_rate: float
+    bad_rate: float | None
+    declined_bad_rate: float | None
+    with_outcome: float | None
+
+
+def headline_metrics(scored: Scored, observed: Observed, rows: Bools) -> dict[str, Estimate]:
+    """Return the task's own metrics with those of ranking, for `rows` that all have an outcome."""
+    metadata = scored.metadata
+    target, weights = observed.target[rows], observed.weights[rows]
+    own = estimate(metadata.task, metadata.task_parameter, scored.scores[rows], target, weights)
+    rates = scored.rates[rows, 0]
+    if "auc" in own:
+        ranked = {"auc": own["auc"], "gini": own["auc"].scaled(2, -1)}
+        if metadata.task == "binary":
+            ranked["ks"] = Ranking.of(rates, weights * target, weights * (1 - target)).widest_gap()
+        return ranked | own
+    if metadata.labels or not is_shareable(target):
+        return own
+    ranking = Ranking.of(rates, weights * target, weights * scored.exposures[rows])
+    return own | {"gini": ranking.area().scaled(2, -1)}
+
+
+def is_shareable(amounts: Floats) -> bool:
+    """Shares of a total mean nothing if the amounts differ in sign."""
+    return bool(amounts.any() and (amounts >= 0).all())
+
+
+def gains(predicted: Floats, outcomes: Floats, weights: Floats) -> list[Gain]:
+    """Start from the highest predictions. `outcomes` are for each unit of weight."""
+    groups = by_rank(predicted, weights)
+    weight, total = groups.sums(weights)[::-1], groups.sums(weights * outcomes)[::-1]
+    rates = total / weight
+    columns = (
+        groups.rows[::-1],
+        weight.cumsum() / weight.sum(),
+        total.cumsum() / total.sum(),
+        rates,
+        rates * weight.sum() / total.sum(),
+    )
+    return list(map(Gain, groups.names[::-1], *(each.tolist() for each in columns)))
+
+
+def lorenz_curve(predicted: Floats, outcomes: Floats, weights: Floats) -> list[LorenzPoint]:
+    outcome, share = Ranking.of(predicted, weights * outcomes, weights).running_shares()
+    marks = np.linspace(0, 1, PERCENTILES + 1)
+    heights = np.interp(marks, np.append(0, share), np.append(0, outcome))
+    return list(map(LorenzPoint, marks.tolist(), heights.tolist()))
+
+
+def cutoffs(policy: Policy, scores: Floats, observed: Observed) -> list[Cutoff]:
+    """Try a round cut-off near each percentile, and the policy's own. The strictest comes first."""
+    marks = quantiles(scores, observed.weights, PERCENTILES)
+    tried = sorted({policy.cutoff, *map(_round_cutoff, marks)}, reverse=policy.adverse == "lower")
+    is_bad = observed.target == (policy.adverse == "higher")
+    weights, known = observed.weights, observed.weights * observed.known
+    table = []
+    for cutoff in tried:
+        score = policy.model_copy(update={"cutoff": cutoff}).cutoff_score
+        approved = (scores > score) == (policy.adverse == "lower")
+        table.append(
+            Cutoff(
+                cutoff=cutoff,
+                points=int(policy.running_points(np.array([score]))[0]) if policy.points else None,
+                is_current=cutoff == policy.cutoff,
+                approval_rate=float(np.average(approved, weights=weights)),
+                bad_rate=mean_or_none(is_bad, known * approved),
+                declined_bad_rate=mean_or_none(is_bad, known * ~approved),
+                with_outcome=mean_or_none(observed.known, weights * approved),
+            )
+        )
+    return table
+
+
+def _round_cutoff(score: float) -> float:
+    """Keep two digits of the probability's distance from 0 or from 1, whichever is nearer."""
+    distance = float(f"{max(expit(-abs(score)), 1e-12):.2g}")
+    return distance if score < 0 else round(1 - distance, 14)
