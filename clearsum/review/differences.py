@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from clearsum.arrays import Floats
-from clearsum.cells.levels import read_level
+from clearsum.cells.levels import LevelMatcher, read_level
 from clearsum.cells.text import NameMatcher, loose_name
-from clearsum.core.features import UNSEEN_CODE, Feature, NumericFeature
+from clearsum.core.features import UNSEEN_CODE, CategoricalFeature, Feature, NumericFeature
 from clearsum.core.formula import coarse_shares, read_along
 from clearsum.core.slots import Slot, slots_of
 from clearsum.errors import ClearsumError, quote
@@ -212,7 +212,13 @@ def _table(model: Model, component: ComponentInfo) -> Floats:
 
 def _grid(old: Feature, new: Feature, order: int, fine_shares: Sequence[float]) -> _Grid:
     own, shares = slots_of(new, order), coarse_shares(new, order, np.array(fine_shares))
-    slots = list(dict.fromkeys([*own, *slots_of(old, order)]))
+    others = slots_of(old, order)
+    if isinstance(new, CategoricalFeature):  # A level that is only spelled otherwise is not new.
+        matcher = LevelMatcher(new.levels)
+        others = [
+            Slot(kind, value and (matcher.find(str(value)) or value)) for kind, value in others
+        ]
+    slots = list(dict.fromkeys([*own, *others]))
     if isinstance(new, NumericFeature):
         slots.sort(key=lambda each: (each.kind == "missing", each.kind != "knot", each.value or 0))
     weights = dict(zip(own, shares, strict=True))

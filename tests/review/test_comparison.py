@@ -50,15 +50,27 @@ def test_the_files_alone_show_what_changed():
     assert back["steps"] is None and found["swap_in"] is None
 
 
-def test_curves_are_laid_over_each_other_on_the_slots_of_both():
+@pytest.mark.parametrize("differing", ["knots", "levels"])
+def test_curves_are_laid_over_each_other_on_the_slots_of_both(differing):
     new, rows = model_of("binary"), new_rows("binary", 0)[:1]
-    old = rebuilt(
-        clearsum.load(ROOT / "tests/fixtures/release-0.1.0/scorecard.onnx"),
-        target="approved",
-        labels=new.labels,
-    )
+    formula = clearsum.load(ROOT / "tests/fixtures/release-0.1.0/scorecard.onnx").file.formula
+    if differing == "levels":
+        levels = {"region": {"levels": ("west", "SOUTH", "north")}}
+        features = tuple(
+            replace(each, **levels.get(each.name, {})) for each in new.metadata.features
+        )
+        formula = replace(new.file.formula, features=features)
+    old = rebuilt(new, formula)
     curves = clearsum.compare(old, new)["curves"]
-    assert {"income", "months", "region"} <= set(curves)
+    assert {"income", "months"} <= set(curves)
+    if differing == "levels":
+        assert {each["value"] for each in curves["region"]} == {
+            "north",
+            "south",
+            "east",
+            "west",
+            None,
+        }
     for name, points in curves.items():
         points = [each for each in points if each["kind"] not in ("rare", "unseen")]
         probes = rows.loc[[0] * len(points)].assign(**{name: [each["value"] for each in points]})
