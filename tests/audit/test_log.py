@@ -266,7 +266,7 @@ def test_each_writer_has_a_file_and_restarts_reuse_them(tmp_path):
         ] * 2
 
 
-@pytest.mark.parametrize("version", [*range(1, SCHEMA_VERSION + 1), "1-claims"])
+@pytest.mark.parametrize("version", [*range(1, SCHEMA_VERSION + 1), "1-claims", "1-outcomes"])
 def test_stored_logs_of_every_version_open_whole(cli, tmp_path, version):
     stored = ROOT / "tests" / "fixtures" / f"log-{version}"
     copy = shutil.copytree(stored, tmp_path / "log")
@@ -278,6 +278,9 @@ def test_stored_logs_of_every_version_open_whole(cli, tmp_path, version):
     for decision in now if version == 1 else ():
         decision["model"].pop("reasons_for", None)
     assert now == then
+    if (flat := stored / "flat.csv").exists():
+        cli("audit", "export", "--audit", copy, "--out", tmp_path / "flat.csv")
+        assert (tmp_path / "flat.csv").read_text() == flat.read_text()
 
 
 def test_a_model_is_selected_by_the_start_of_its_id(audit, results):

@@ -13,6 +13,7 @@ import pytest
 import clearsum
 from clearsum import ClearsumError
 from clearsum_service import log
+from clearsum_service.audit import purge
 from clearsum_service.audit.outcomes import frames, intake, matching
 from clearsum_service.audit.stores.database import LogError
 from clearsum_service.audit.stores.store import is_url, open_store
@@ -102,6 +103,13 @@ def test_each_decision_takes_the_column_of_its_own_target(audit, send, decide, f
 
 
 @on_sqlite
+def test_accents_match_in_either_form_and_an_empty_cell_names_nobody(audit, send, decide, frame):
+    decide(as_records(frame[:2]), references=["Zo\u00eb", ""])
+    assert send("reference,outcome", "Zoe\u0308,yes", ",yes")["unknown"] == 1
+    assert outcomes(audit) == ["yes", None]
+
+
+@on_sqlite
 @pytest.mark.parametrize(
     ("header", "last", "message"),
     [
@@ -183,6 +191,17 @@ def test_a_purge_erases_outcomes_and_their_history(audit, location, decide, fram
         on_disk = subprocess.check_output(["cat", *Path(location).glob("outcomes*")])
         found = [each in on_disk for each in (b"111.125", b"333.125", b"222.125")]
         assert found == [False, False, True]
+
+
+def test_the_next_purge_erases_what_the_first_release_left_behind(audit, location, ids):
+    log.record_outcomes({"id": ids[:2], "outcome": ["yes"] * 2}, location)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(purge, "ANNEX_SCHEMAS", {})
+        audit("purge", "--reference=case-1")
+    assert outcomes(audit)[:2] == ["yes", None]
+    assert "2 outcomes intact, 0 purged\n0 faults" in audit("verify")[1]
+    assert "Erased 0" in audit("purge", "--reference=none")[1]
+    assert "1 outcome intact, 1 purged\n0 faults" in audit("verify")[1]
 
 
 def test_a_decision_that_is_purged_after_it_was_matched_gets_no_outcome(

@@ -99,7 +99,8 @@ class Intake:
         self.report = OutcomeReport()
         self._scratch = sqlite3.connect("")
         self._scratch.execute(
-            "CREATE TABLE staged (id BLOB UNIQUE, value BLOB, row INTEGER, clash INTEGER)"
+            "CREATE TABLE staged (id BLOB PRIMARY KEY, value BLOB, row INTEGER, clash INTEGER) "
+            "WITHOUT ROWID"
         )
 
         @lru_cache(maxsize=4096)
@@ -154,7 +155,8 @@ class Intake:
 
     def commit(self, caller: str | None, at_once: int) -> OutcomeReport:
         """Record what is staged, so many in each transaction. `report` counts what is durable."""
-        staged = self._scratch.execute("SELECT id, value, row FROM staged ORDER BY rowid")
+        # In the order of ids, a transaction touches few pages of the log's indexes.
+        staged = self._scratch.execute("SELECT id, value, row FROM staged ORDER BY id")
         if not (batch := staged.fetchmany(at_once)):
             return self.report
         with closing(self._store.take_annex("outcomes")) as database:

@@ -4,6 +4,7 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
+from unicodedata import normalize
 
 from clearsum.cells.text import level_name
 
@@ -40,10 +41,10 @@ def find_matches(reader: LogReader, keys: Sequence[Key]) -> list[list[Match] | W
     """Return each key's decisions, oldest first, or why it has none. Give a few hundred keys."""
     ids = {key: own for key in keys if key.kind == "decision_id" and (own := read_id(key.text))}
     standing = reader.standing(ids.values())
-    references = {key.text for key in keys if key.kind == "reference"}
+    references = {key.text for key in keys if key.kind == "reference" and key.text.strip()}
     referred = _by_reference(reader, references)
-    # A file may pad a reference, or write 17 as 17.0.
-    tidied = {text: level_name(text) for text in references - referred.keys()}
+    # A file may pad a reference, write 17 as 17.0, or keep accents apart from their letters.
+    tidied = {text: normalize("NFC", level_name(text)) for text in references - referred.keys()}
     referred |= _by_reference(reader, set(tidied.values()) - references)
 
     def matches(key: Key) -> list[Match] | Why:
