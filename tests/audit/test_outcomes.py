@@ -175,7 +175,7 @@ def test_verify_covers_outcomes(audit, location, ids, tmp_path, statement, messa
         database.write(statement.format("clearsum_outcomes"))
     status, output, _ = audit("verify", "--heads", heads)
     assert (status, message in output) == (1, True)
-    assert ("was edited" in audit("show", ids[1])[2]) == ("contents" in message)
+    assert ("was edited" in audit("show", sorted(ids[:3])[1])[2]) == ("contents" in message)
 
 
 def test_a_purge_erases_outcomes_and_their_history(audit, location, decide, frame, tmp_path):
