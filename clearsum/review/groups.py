@@ -1,6 +1,7 @@
 """Put rows into named groups: by a feature, by a ranking, or by a column of the user's."""
 
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 
@@ -90,7 +91,7 @@ def by_column(frame: Frame, column: str, feature: Feature | None) -> Groups:
 def _by_level(frame: Frame, name: str) -> Groups:
     """Spellings of one level, such as Male and MALE, go under the commonest."""
     cells, places = distinct_cells(frame, name)
-    levels = [read_level(cell) or MISSING for cell in cells]
+    levels = [normalize("NFC", read_level(cell) or MISSING) for cell in cells]
     counted = zip(np.bincount(places, minlength=len(cells)).tolist(), levels, strict=True)
     spellings = {loose_name(level): level for _, level in sorted(counted)}
     if len(spellings) > MOST_LEVELS:

@@ -14,6 +14,7 @@ import numpy as np
 from clearsum.arrays import Bools, Floats, Ints
 from clearsum.cells.frame import Frame
 from clearsum.cells.text import NameMatcher
+from clearsum.core.features import UNSEEN_CODE, CategoricalFeature
 from clearsum.core.log_columns import DECISION_PREDICTION, DECISION_TIME, log_columns
 from clearsum.errors import ClearsumError, InputError, Problem, quote
 from clearsum.explanation import Explanation
@@ -154,7 +155,22 @@ def score_rows(
             raise ClearsumError("; ".join(["the data has no rows", *notes]))
         observed = _joined(parts)
         del parts
-        yield observed, [Scored.of(*each) for each in zip(models, stores, strict=True)]
+        pairs = list(zip(models, stores, strict=True))
+        notes += dict.fromkeys(note for each in pairs for note in _notes_on_inputs(*each))
+        yield observed, [Scored.of(*each) for each in pairs]
+
+
+def _notes_on_inputs(model: Model, inputs: Inputs) -> Iterator[str]:
+    """A misspelled level or a lost column lowers the figures, and nothing else would show why."""
+    for place, feature in enumerate(model.metadata.features):
+        column, name = inputs.columns([place]), quote(feature.name)
+        if isinstance(feature, CategoricalFeature) and (unseen := (column == UNSEEN_CODE).sum()):
+            yield f"{name} has a level that training never saw in {unseen:,} of the rows"
+        missing = np.isnan(column).sum()
+        if missing and not feature.missing_seen:
+            yield f"{name} is missing in {missing:,} of the rows, and never was in training"
+        elif missing == len(column):
+            yield f"{name} is missing in every row"
 
 
 def _find_all(frame: Frame, names: Sequence[str]) -> None:

@@ -246,6 +246,17 @@ def test_bad_input_names_its_cause(change, protected, message):
         clearsum.evaluate(model_of("binary"), change(new_rows("binary", 24)), protected)
 
 
+def test_inputs_that_the_model_cannot_use_are_named():
+    rows = new_rows("binary", 24)
+    assert clearsum.evaluate(model_of("binary"), rows)["notes"] == []
+    rows.loc[:2, "region"], rows.loc[:1, "months"] = "north.", None
+    assert clearsum.evaluate(model_of("binary"), rows.assign(debt=None))["notes"] == [
+        "'debt' is missing in every row",
+        "'months' is missing in 2 of the rows, and never was in training",
+        "'region' has a level that training never saw in 3 of the rows",
+    ]
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("task", MODELS)
 @pytest.mark.parametrize("count", [1, 2, 40])
