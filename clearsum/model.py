@@ -93,7 +93,7 @@ class Model:
         return f"<Model {self.name!r}: {metadata.task}, {len(metadata.components)} components>"
 
     def _repr_html_(self) -> str:
-        from clearsum.display.notebook import show_model  # Matplotlib is slow to import.
+        from clearsum.display.model_view import show_model  # Matplotlib is slow to import.
 
         return show_model(self.file, self.name)
 

@@ -1,21 +1,14 @@
-"""What a model and an explanation show in a notebook."""
+"""What an explanation shows in a notebook."""
 
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
 from clearsum.display.rendering import make_environment
-from clearsum.display.summary import model_facts
 from clearsum.display.waterfall import draw_waterfall
 from clearsum.format.metadata import Metadata
-from clearsum.format.model_file import ModelFile
 
-COMPONENTS_SHOWN, ROWS_SHOWN = 6, 3
-
-
-def show_model(file: ModelFile, name: str) -> str:
-    template = make_environment().get_template("notebook_model.html")
-    return template.render(model_facts(file, name, COMPONENTS_SHOWN))
+ROWS_SHOWN = 3
 
 
 def show_predictions(metadata: Metadata, rows: Iterable[dict[str, Any]], count: int) -> str:

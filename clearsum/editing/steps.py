@@ -23,7 +23,7 @@ from clearsum.editing.rows import Examples, read_examples
 from clearsum.errors import ClearsumError, quote
 from clearsum.format.figures import check_figures
 from clearsum.format.history import Change, Step
-from clearsum.format.metadata import Metadata
+from clearsum.format.metadata import Metadata, totals_of
 from clearsum.format.model_file import ModelFile
 from clearsum.format.proof import prove
 from clearsum.model import Model
@@ -180,6 +180,7 @@ def refit(
     changes = tuple(Change(text=each) for each in texts)
     step = Step(action="refit", parent=parent.id, changes=changes, data=used, notes=(*notes,))
     summary = {"rows": len(rows), "data_sha256": used.sha256, "notes": (), "options": options}
+    summary |= totals_of(metadata.task, metadata.offsets, rows.target, rows.exposures)
     return issue(parent, after, step, rows, summary)
 
 

@@ -84,6 +84,10 @@ class PathPoint(Section):
 
 class TrainingSummary(Section):
     rows: int
+    total_exposure: float | None = Field(default=None, description="Of the rows, unweighted")
+    total_target: float | None = Field(
+        default=None, description="Unweighted. For two classes, the rows of the positive one"
+    )
     features: int = Field(description="Candidate features, used or not")
     left_out: dict[str, str] = Field(description="Columns that could not be features, and why")
     data_sha256: str = Field(description="Of the training rows, as they were understood")
@@ -94,6 +98,17 @@ class TrainingSummary(Section):
     notes: tuple[str, ...]
     loss: str | None = Field(description="The name of the user's own loss, if any")
     options: dict[str, Any]
+
+
+def totals_of(
+    task: Task, offsets: tuple[Offset, ...], target: Floats, exposures: Floats
+) -> dict[str, Any]:
+    """Return the totals of `TrainingSummary`, for these training rows."""
+    has_exposure = any(each.kind == "exposure" for each in offsets)
+    return {
+        "total_exposure": float(exposures.sum()) if has_exposure else None,
+        "total_target": None if task == "multiclass" else float(target.sum()),
+    }
 
 
 class Metadata(Section):

@@ -12,6 +12,12 @@ from .deadlines import REPORT_SECONDS, Deadline
 from .failures import Failure
 from .processes import follow_parent, run_module
 
+# The page's own policy applies as well, and narrows the scripts to its two, by their hashes.
+REPORT_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'unsafe-inline'; "
+    "style-src 'unsafe-inline'; img-src data: blob:; frame-ancestors 'none'"
+}
+
 
 class Reports:
     def __init__(self) -> None:

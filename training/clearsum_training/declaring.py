@@ -10,7 +10,7 @@ from clearsum.core.formula import Component, read_table
 from clearsum.core.slots import decode_value
 from clearsum.errors import quote
 from clearsum.format.finishing import Declaration, Population, describe_components
-from clearsum.format.metadata import Detail, Evidence, PathPoint, TrainingSummary
+from clearsum.format.metadata import Detail, Evidence, PathPoint, TrainingSummary, totals_of
 from clearsum.review.metrics import loss_among, measure
 from clearsum_training.losses.scaled import LossFunction, evaluate
 from clearsum_training.pipeline import FitResult
@@ -29,19 +29,21 @@ def declare(
     """`function` is the user's own loss, if they gave one."""
     options, target = dataset.options, dataset.target
     held_out_rows, metrics, path = _held_out(result, dataset, function)
+    offsets, rows = options.offsets(target.task), dataset.training
     return Declaration(
         task=target.task,
         task_parameter=options.task_parameter,
         hierarchy=options.hierarchy,
         target=options.target,
         labels=target.labels,
-        offsets=options.offsets(target.task),
+        offsets=offsets,
         unseen=options.unseen,
         policy=dataset.policy,
         standard_errors=result.standard_errors,
         evidence=_evidence(result),
         training=TrainingSummary(
             rows=len(target.values),
+            **totals_of(target.task, offsets, rows.target, np.exp(rows.log_exposures)),
             features=len(dataset.features),
             left_out=dataset.left_out,
             data_sha256=dataset.fingerprint(),

@@ -14,6 +14,7 @@ from clearsum.model import Model
 from ...deciding.decided import bytes_needed
 from ...deciding.predictor import Order
 from ...decision import interpret
+from ...reports import REPORT_HEADERS
 from ...schemas import identify
 from ..calls.bodies import read_body
 from ..calls.call import AnyKey, Call, MayPredict, MayReadDecisions
@@ -107,6 +108,5 @@ async def decision(call: MayReadDecisions, id: str = "") -> Response:
 
 @router.get("/report")
 async def report(call: AnyKey, name: ModelName = None) -> Response:
-    return HTMLResponse(
-        await call.worker.reports.page(_chosen_model(call, name)), headers=PAGE_HEADERS
-    )
+    page = await call.worker.reports.page(_chosen_model(call, name))
+    return HTMLResponse(page, headers=PAGE_HEADERS | REPORT_HEADERS)
