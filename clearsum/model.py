@@ -10,10 +10,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from clearsum.arrays import Floats
+from clearsum.caching import cached_property
 from clearsum.cells.frame import as_frame
 from clearsum.component_table import component_table, find_component
 from clearsum.explanation import Explainer, Explanation
 from clearsum.format.model_file import ModelFile, parse, read_model_file, write_model_file
+from clearsum.recourse.finder import Recourse, RecourseFinder
 from clearsum.scoring.encoding import Encoder
 from clearsum.scoring.offset import total_offset
 from clearsum.scoring.session import INPUT, OFFSET, Device, Session, output_name
@@ -71,7 +73,7 @@ class Model:
     >>> result.probability[0], result.reasons[0]
     """
 
-    # `file`, `metadata`, `encoder`, `session`, `encode` and `explain_encoded`
+    # `file`, `metadata`, `encoder`, `session`, `encode`, `explain_encoded` and `recourse_encoded`
     # are the interface for Clearsum's own packages; docs/architecture.md describes it.
 
     def __init__(self, file: ModelFile, name: str, device: Device = "cpu") -> None:
@@ -102,7 +104,7 @@ class Model:
 
         `data` is as for `explain`.
         """
-        return self.explain_encoded(self.encode(data), contributions=False).prediction
+        return self._score_only(self.encode(data)).prediction
 
     def explain(self, data: Any) -> Explanation:
         """Return the predictions with their contributions, attributions and reasons.
@@ -119,6 +121,39 @@ class Model:
             If a column is absent or a cell cannot be read. Its `problems` lists them.
         """
         return self.explain_encoded(self.encode(data)).with_index_of(data)
+
+    def recourse(self, data: Any) -> list[dict[str, Any]]:
+        """Return the smallest changes that would reverse each adverse prediction.
+
+        They use only what the policy's `actions` allow. They describe the model, and promise
+        nothing about the world.
+
+        Parameters
+        ----------
+        data : frame or list of records
+            As for `explain`.
+
+        Returns
+        -------
+        list of dict
+            For each row, its `prediction`, `score`, `status` and `options`. The status is
+            "found", "none" if no allowed change reverses it, "favourable" if it needs none, or
+            "search_limit" if there were too many to search. There are up to three options,
+            smallest first. Each has `changes` and `from`, with the new and the present values of
+            up to three features; its `size`; and the `score` and `prediction` that it leads to.
+
+        Raises
+        ------
+        ClearsumError
+            If the model is not binary, or has no actions.
+
+        Examples
+        --------
+        >>> model.recourse(applications)[0]["options"][0]["changes"]
+        {'utilisation': 0.41}
+        """
+        finder = self._recourse_finder  # A model with no actions says so before any bad cell.
+        return [each.as_dict() for each in finder.find(self.encode(data), self._score_only)]
 
     def table(self, name: str) -> pa.Table:
         """Return one component's table, with a row for each of its cells.
@@ -252,3 +287,14 @@ class Model:
             feed[OFFSET] = offset[:, None]
         self.session.run(feed, outputs)
         return Explanation(self._explainer, inputs, feed.get(OFFSET), score, mean, terms)
+
+    def recourse_encoded(self, inputs: Floats) -> list[Recourse]:
+        """Return the recourse for what `encode` returned."""
+        return self._recourse_finder.find(inputs, self._score_only)
+
+    @cached_property
+    def _recourse_finder(self) -> RecourseFinder:
+        return RecourseFinder(self.file)
+
+    def _score_only(self, inputs: Floats) -> Explanation:
+        return self.explain_encoded(inputs, contributions=False)

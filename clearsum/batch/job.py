@@ -19,6 +19,7 @@ from clearsum.files.reading import list_files
 from clearsum.files.replacing import replacing
 from clearsum.files.writing import row_writer
 from clearsum.model import Model
+from clearsum.recourse.finder import check_has_recourse
 from clearsum.version import VERSION
 
 # How long a Dask cluster may have no workers.
@@ -40,6 +41,8 @@ def score_files(
     listener: Listener = lambda share, counts: None,
 ) -> Counts:
     """Write one row for each row of a file or folder, in order. An error leaves all as it was."""
+    if options.recourse:
+        check_has_recourse(model.metadata)
     files, _, notes = list_files(source)
     folder = source if source.is_dir() else None
     with ExitStack() as stack:
@@ -68,7 +71,7 @@ def score_files(
             results_out.write(results)
             if rejects_out and len(part.rejects):
                 rejects_out.write(part.rejects)
-            counts.add(part)
+            counts.add(part, options.recourse)
             before, size = spans[part.source]
             listener((before + size * part.share_read) / sum(sizes), counts)
         if rejects_out and not counts.rejected:

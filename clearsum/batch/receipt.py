@@ -26,7 +26,10 @@ def hash_file(path: Path) -> str:
 
 @dataclass
 class Counts:
-    """Rows read are rows scored plus rows rejected. `unseen` and `missing` go by feature."""
+    """Rows read are rows scored plus rows rejected. `unseen` and `missing` go by feature.
+
+    `recourse` goes by status, and is empty unless it was asked for.
+    """
 
     read: int = 0
     scored: int = 0
@@ -35,14 +38,16 @@ class Counts:
     empty_lines: int = 0
     unseen: Counter[str] = field(default_factory=Counter)
     missing: Counter[str] = field(default_factory=Counter)
+    recourse: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
 
-    def add(self, part: Scored) -> None:
+    def add(self, part: Scored, has_recourse: bool) -> None:
         self.read += len(part.results) + len(part.rejects)
         self.scored += len(part.results)
         self.rejected += len(part.rejects)
         self.empty_lines += part.empty_lines
         self.warnings += part.notes
+        self.recourse.update(part.results["recourse"].to_pylist() if has_recourse else ())
         by_kind = {"unseen": self.unseen, "missing": self.missing}
         for pattern in pc.value_counts(part.results["flags"]).to_pylist():
             text, rows = pattern["values"], pattern["counts"]

@@ -19,6 +19,8 @@ from clearsum.files.parts import PART_BYTES, TYPED_CELLS, FileOptions, Part
 from clearsum.files.reading import read_parts
 from clearsum.files.writing import as_records
 from clearsum.model import Model
+from clearsum.recourse.finder import Recourse
+from clearsum.recourse.search import MOST_OPTIONS
 
 REJECTS = pa.schema(
     {
@@ -35,6 +37,8 @@ RESULT_BYTES = 2 * PART_BYTES
 FLAG_BYTES, REJECTED_CELL_BYTES = 42, 64
 # JSON may write one byte as six, as in \u0001.
 LONGEST_ESCAPE = 6
+# Recourse takes milliseconds for a row, so it has short parts, or a job would show no progress.
+RECOURSE_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class ScoreOptions:
     reasons: bool = False
     keep: tuple[str, ...] = ()
     rejects: bool = False
+    recourse: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,7 +115,8 @@ def _most_rows(model: Model, options: ScoreOptions) -> int:
         of_codes = (text for each in policy.code_wording.values() for text in each.values())
         text_bytes += policy.reasons * _longest([*policy.wording.values(), *of_codes])
     contributions = len(metadata.components) * metadata.outputs
-    return min(TYPED_CELLS // contributions, RESULT_BYTES // text_bytes) + 1
+    most_rows = min(TYPED_CELLS // contributions, RESULT_BYTES // text_bytes) + 1
+    return min(most_rows, RECOURSE_ROWS) if options.recourse else most_rows
 
 
 def _longest(texts: Iterable[object]) -> int:
@@ -158,6 +164,8 @@ def _score(model: Model, source: Path, part: Part, options: ScoreOptions) -> Sco
 
     explanation = model.explain_encoded(values, by_column=True)
     results = explanation.to_arrow(options.contributions, options.reasons)
+    if options.recourse:
+        results = _with_recourse(results, model.recourse_encoded(values))
     for place, name in enumerate(kept_names):
         results = results.add_column(place, name, frame.column(name))
     name, uses = Counter(results.column_names).most_common(1)[0]
@@ -165,6 +173,19 @@ def _score(model: Model, source: Path, part: Part, options: ScoreOptions) -> Sco
         raise ClearsumError(f"two columns of the output would be named {quote(name)}")
     in_order = pa.Table.from_pylist(rejects, REJECTS).sort_by("row")
     return Scored(source, part.share_read, results, in_order, part.empty_lines, part.notes)
+
+
+def _with_recourse(results: pa.Table, answers: list[Recourse]) -> pa.Table:
+    columns: dict[str, list[str]] = {"recourse": [each.status for each in answers]}
+    for rank in range(MOST_OPTIONS):
+        columns[f"recourse:{rank + 1}"] = [
+            to_json(each.options[rank].as_dict()).decode() if rank < len(each.options) else ""
+            for each in answers
+        ]
+    for name, texts in columns.items():
+        column = pa.field(name, pa.string(), nullable=False)
+        results = results.append_column(column, pa.array(texts, pa.string()))
+    return results
 
 
 def _encode_good_rows(model: Model, frame: Frame) -> tuple[Floats, dict[int, str]]:

@@ -79,7 +79,10 @@ Axis = NumericAxis | CategoricalAxis
 
 @dataclass(frozen=True, kw_only=True)
 class NumericFeature:
-    """A number, or a boolean read as 0 and 1."""
+    """A number, or a boolean read as 0 and 1.
+
+    `resolution` is the step between its training values. Earlier files do not record it.
+    """
 
     name: str
     kind: Literal["numeric", "boolean"] = "numeric"
@@ -88,8 +91,11 @@ class NumericFeature:
     special: tuple[float, ...] = ()
     missing_seen: bool = False
     monotone: Direction = 0
+    resolution: float | None = None
 
     def __post_init__(self) -> None:
+        if self.resolution is not None and not 0 < self.resolution <= LARGEST_KNOT:
+            raise ValueError("a resolution must be above 0")
         if not (np.abs([*self.knots, *self.special]) <= LARGEST_KNOT).all():
             raise ValueError(f"knots and special codes must lie within ±{LARGEST_KNOT:g}")
         for knots in (self.knots, self.pair_knots):

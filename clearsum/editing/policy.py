@@ -150,6 +150,10 @@ def _checked(action: Action, feature: Feature) -> Action:
     found = {name: matcher.find(read_level(name) or "") for name in action.to}
     if absent := [name for name, level in found.items() if level is None]:
         raise ClearsumError(f"{start} has no level {quote(absent[0])} to move to")
+    if rare := [name for name, level in found.items() if level in feature.rare]:
+        raise ClearsumError(
+            f"{start} cannot move to {quote(rare[0])}, which is too rare to have a value of its own"
+        )
     return action.model_copy(update={"to": tuple(found.values())})
 
 

@@ -23,6 +23,13 @@ REASONS = {
     },
     "code_wording": {NO_BUREAU_RECORD: "No bureau record"},
 }
+ACTIONS = {
+    "income": {"move": "up", "at_most": 10_000},
+    "debt_ratio": {"move": "down"},
+    "utilisation": {"move": "down"},
+    "months_since_late": {"move": "up", "at_most": 12},
+    "has_savings": {"move": "up"},
+}
 PURPOSE_EFFECTS = {"car": -0.3, "home improvement": -0.2, "consolidation": 0.2, "business": 0.7}
 
 EXAMPLE = {

@@ -29,6 +29,8 @@ JOB_FOLDER_SECONDS = 20.0
 SILENT_UPLOAD_SECONDS = 600.0
 # For a model's report to be drawn, with the wait for other reports.
 REPORT_SECONDS = 120.0
+# For the recourse of all of a request's records, with the wait for those of other requests.
+RECOURSE_SECONDS = 20.0
 # For a child process to use any processor time.
 IDLE_CHILD_SECONDS = 300.0
 # For a child process to end once it is killed, and for tidying the folder of jobs after any work.

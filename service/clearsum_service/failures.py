@@ -10,6 +10,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from clearsum.errors import InputError
+from clearsum.model import Model
+from clearsum.recourse.finder import why_no_recourse
 
 MOST_DETAILS, MOST_NAME_CHARACTERS = 100, 1000
 
@@ -41,6 +43,11 @@ def check_record_count(count: int, most: int) -> None:
     if count > most:
         message = f"a request may hold {most:,} records; send fewer at a time, or use /jobs"
         raise Failure(HTTPStatus.UNPROCESSABLE_ENTITY, "too_many_records", message)
+
+
+def check_recourse(model: Model) -> None:
+    if cause := why_no_recourse(model.metadata):
+        raise Failure(HTTPStatus.UNPROCESSABLE_ENTITY, "recourse_not_offered", cause)
 
 
 def as_failure(error: BaseException) -> Failure:

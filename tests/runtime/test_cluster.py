@@ -13,7 +13,8 @@ from clearsum.batch import cluster as batch_cluster
 from clearsum.batch.job import score_files
 from clearsum.batch.results import ScoreOptions
 from clearsum.errors import ClearsumError
-from support import wait_until
+from clearsum_cli.loans import generate_applications
+from support import ROOT, wait_until
 
 OPTIONS = ScoreOptions(contributions=True, reasons=True, keep=("grade",), rejects=True)
 
@@ -93,6 +94,16 @@ def test_the_command_reports_a_workers_bad_row(cli, cluster, model_folder, frame
     flags = ["--out", tmp_path / "out.csv", "--scheduler", cluster.scheduler.address]
     status, _, error = cli("score", model_folder / "binary.onnx", tmp_path / "data.csv", *flags)
     assert status == 2 and "row 2" in error and "'debt'" in error
+
+
+def test_recourse_is_the_same_as_in_a_local_run(cli, cluster, tmp_path):
+    generate_applications(90).to_pandas().to_parquet(tmp_path / "in.parquet", row_group_size=30)
+    command = ["score", ROOT / "exported_models/loans.onnx", tmp_path / "in.parquet", "--recourse"]
+    remote, local = tmp_path / "remote.csv", tmp_path / "local.csv"
+    assert cli(*command, "--out", remote, "--scheduler", cluster.scheduler.address)[0] == 0
+    assert cli(*command, "--out", local)[0] == 0
+    assert remote.read_bytes() == local.read_bytes()
+    assert "found" in pd.read_csv(remote)["recourse"].tolist()
 
 
 def test_a_cluster_with_no_workers_is_reported_and_nothing_is_lost(

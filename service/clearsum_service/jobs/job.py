@@ -24,6 +24,7 @@ class JobOptions(BaseModel):
     output: Literal["csv", "parquet", "jsonl"] = "csv"
     contributions: bool = False
     reasons: bool = False
+    recourse: bool = False
     keep: list[str] = Field([], description="Columns to copy to the output")
     rejects: bool = Field(False, description="Set bad rows aside instead of failing")
     encoding: str = "utf-8"

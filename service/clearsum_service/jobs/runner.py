@@ -71,6 +71,7 @@ def run(job: Job, device: Device) -> State:
                     options.reasons,
                     tuple(options.keep),
                     options.rejects,
+                    options.recourse,
                 ),
                 rejects=here.file("rejects", options) if options.rejects else None,
                 listener=report,

@@ -17,10 +17,11 @@ from ..failures import Failure
 from ..worker import Worker
 from .calls.call import JOIN_WRITES, PACE, PLACE, WORKER, admit
 from .calls.replies import NO_ROUTE, Route, count_reply, latency_of
-from .routes import decisions, docs, health, inference, jobs, outcomes, pages, predict
+from .routes import decisions, docs, health, inference, jobs, outcomes, pages, predict, recourse
 
 ROUTERS = [
-    module.router for module in (predict, decisions, outcomes, health, inference, jobs, pages, docs)
+    module.router
+    for module in (predict, recourse, decisions, outcomes, health, inference, jobs, pages, docs)
 ]
 ROUTES = [route for router in ROUTERS for route in router.routes if isinstance(route, Route)]
 # FastAPI's middleware and its solving of dependencies would double what a prediction costs under

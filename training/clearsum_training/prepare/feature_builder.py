@@ -16,6 +16,7 @@ from clearsum.core.features import (
     Feature,
     NumericFeature,
 )
+from clearsum.core.resolution import find_resolution
 from clearsum.errors import ClearsumError, InputError, quote
 from clearsum_training.options import Options
 from clearsum_training.prepare.column_kinds import column_kind, is_id, may_be_levels
@@ -118,6 +119,7 @@ def _numeric(
         special=tuple(special),
         missing_seen=len(present) < len(values),
         monotone=_direction(name, options),
+        resolution=find_resolution(ordinary, knots),
     )
 
 

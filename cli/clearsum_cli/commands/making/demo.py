@@ -57,7 +57,7 @@ def _demonstrate(folder: Path) -> None:
 
     print("\n2. Training and exporting. A first run also compiles the kernels.", flush=True)
     options = {"target": loans.TARGET, "positive": "default", "special": loans.SPECIAL_CODES}
-    train_file(data, model, options | loans.DIRECTIONS | loans.REASONS)
+    train_file(data, model, options | loans.DIRECTIONS | loans.REASONS | {"actions": loans.ACTIONS})
 
     with _serving(model) as url:
         body = json.dumps({"records": [loans.EXAMPLE]})

@@ -26,6 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--reasons", action="store_true", help="add attributions and reasons")
     parser.add_argument(
+        "--recourse",
+        action="store_true",
+        help="add the smallest changes that would reverse each adverse prediction",
+    )
+    parser.add_argument(
         "--keep",
         action="append",
         default=[],
@@ -65,6 +70,7 @@ def run(arguments: argparse.Namespace) -> None:
         reasons=arguments.reasons,
         keep=tuple(arguments.keep),
         rejects=arguments.rejects is not None,
+        recourse=arguments.recourse,
     )
     model = load(arguments.model, arguments.device)
     bar_format = "{percentage:3.0f}%|{bar:30}| {desc} {elapsed}<{remaining}"
@@ -90,6 +96,10 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"Wrote {arguments.out}: {count(counts.scored, 'row')}, {counts.flagged:,} with flags")
     if arguments.reasons:
         print(f"Reasons for: {printable(model.metadata.reasons_for)}")
+    if arguments.recourse:
+        found, none = counts.recourse["found"], counts.recourse["none"]
+        adverse = count(counts.scored - counts.recourse["favourable"], "adverse row")
+        print(f"Recourse for {adverse}: found for {found:,}, and none exists for {none:,}")
 
 
 def _check_destinations(arguments: argparse.Namespace) -> None:
@@ -116,6 +126,11 @@ def _warn(model: "Model", counts: "Counts", rejects: Path | None) -> None:
             )
         elif rows == counts.scored > 1:
             warnings.append(f"{feature.name!r} is missing in every row")
+    if rows := counts.recourse["search_limit"]:
+        warnings.append(
+            f"the search for recourse passed its limit in {count(rows, 'row')}; allow fewer "
+            "actions, or narrow them with move, at_most or to"
+        )
     if counts.empty_lines:
         warnings.append(
             f"skipped {count(counts.empty_lines, 'line')} with nothing but separators; to score a "

@@ -50,10 +50,10 @@ ERROR_CODES = {
     410: "decision_purged, job_damaged",
     413: "body_too_large",
     415: "unsupported_body",
-    422: "invalid_request, invalid_record, model_required, too_many_records, too_deep",
+    422: "invalid_request, invalid_record, model_required, too_many_records, too_deep, no_actions",
     429: "too_many_requests, too_many_jobs",
     503: "log_unavailable, jobs_unavailable, report_unavailable, no_models, model_unavailable, "
-    "stopping",
+    "recourse_unavailable, stopping",
 }
 # The statuses that come of needing a key, and those that come of deciding on a body.
 KEY_ERRORS, BODY_ERRORS = (401, 403, 429), (400, 404, 408, 409, 410, 413, 415, 422, 503)

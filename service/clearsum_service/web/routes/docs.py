@@ -16,6 +16,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
 from clearsum.model import Model
+from clearsum.recourse.finder import why_no_recourse
 
 from ...failures import Failure
 from ...schemas import PredictReply, PredictRequest
@@ -23,6 +24,7 @@ from ..calls.call import AnyKey, Call
 from ..calls.replies import JSON, TEMPLATES, Route, json_response, page_response
 from ..inputs.infer_request import InferRequest
 from ..inputs.records import example_record, record_schema
+from . import recourse
 from .inference import inputs_of
 
 Json = dict[str, Any]
@@ -118,6 +120,13 @@ def _describe_bodies(
         each.name: {"model": each.name, "records": [example_record(each)]} for each in models
     }
     document["paths"]["/predict"]["post"]["requestBody"] = _body({"anyOf": requests}, records)
+
+    most_records = min(most_records, recourse.MOST_RECORDS)
+    requests = [_request_schema(each, each.name == default, most_records) for each in models]
+    examples = {
+        each.name: records[each.name] for each in models if not why_no_recourse(each.metadata)
+    }
+    document["paths"]["/recourse"]["post"]["requestBody"] = _body({"anyOf": requests}, examples)
 
     schema = InferRequest.model_json_schema(ref_template="#/components/schemas/{model}")
     document["components"]["schemas"] |= schema.pop("$defs")

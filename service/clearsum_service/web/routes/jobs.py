@@ -15,7 +15,7 @@ from clearsum.batch.receipt import receipt_path
 from clearsum.model import Model
 
 from ...deadlines import JOB_FOLDER_SECONDS
-from ...failures import Failure, invalid_request
+from ...failures import Failure, check_recourse, invalid_request
 from ...jobs.job import Damage, Job, JobOptions, Order, State
 from ...jobs.upload import Upload
 from ...schemas import ModelIdentity, identify
@@ -64,6 +64,8 @@ async def create_job(call: MayPredict, options: Annotated[JobOptions, Query()]) 
     if repeated := [name for name in query if name != "keep" and len(query.getlist(name)) > 1]:
         raise invalid_request(repeated[0], "is given twice")
     model = call.worker.catalogue.find(options.model)
+    if options.recourse:
+        check_recourse(model)
     if call.request.headers.get("content-type", "").lower().startswith("multipart/"):
         message = "send the file itself as the body, as curl --data-binary @FILE does"
         raise Failure(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "unsupported_body", message)

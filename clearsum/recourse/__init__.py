@@ -1,0 +1,1 @@
+"""The smallest changes that would reverse an adverse prediction."""
