@@ -168,6 +168,11 @@ def as_results(
     return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
 
 
+def input_names(metadata: Metadata) -> list[str]:
+    """Return the features and then the offsets, as a `Case` has them."""
+    return [each.name for each in metadata.features] + [each.name for each in metadata.offsets]
+
+
 def interpret(metadata: Metadata, inputs: Floats) -> dict[str, Any]:
     """Return what the model took each of a decision's inputs to be, from their encoded values."""
     features, values = metadata.features, inputs.tolist()

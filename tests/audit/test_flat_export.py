@@ -145,6 +145,14 @@ def test_text_stays_text_in_a_spreadsheet(location, open_log, awkward, export):
     assert (rows[0][5], rows[1][2]) == ("'-code", "'=cmd")
 
 
+@on_sqlite
+def test_one_huge_cell_leaves_the_file_readable(cli, audit, location, open_log, awkward, export):
+    records = awkward_records()[:3]
+    records[0]["-code"] = "x;\n" * 2**16
+    append(open_log(location), clearsum.load(awkward), records=records)
+    assert scores(cli, awkward, export(".csv")) == [each["score"] for each in logged(audit)]
+
+
 @given(st.lists(st.text("'=-+@ \t\r1a.", max_size=5), min_size=1))
 def test_disarming_an_export_can_be_undone(texts):
     assert restore(disarm(make_reversible(pa.array(texts)))).to_pylist() == texts

@@ -68,6 +68,14 @@ def test_results_come_back_as_written_and_are_never_decisions(
     assert [each["score"] for each in lines] == [each["score"] for each in results]
 
 
+def test_a_damaged_result_is_named(audit, location, results, writer, challenger):
+    writer.write(challenger, "next", shadowed(results[:1]))
+    with closing(open_store(location).take_annex("shadows")) as database:
+        database.write("UPDATE clearsum_shadows SET payload = ?", b"other")
+    status, _, error = audit("export")
+    assert (status, f"{results[0]['decision_id']} is damaged" in error) == (2, True)
+
+
 def test_a_purge_erases_results_and_bars_late_ones(
     audit, location, results, writer, challenger, monkeypatch
 ):

@@ -53,8 +53,11 @@ def detect_header(head: str, is_whole_file: bool, header_line: int | None) -> He
     if "\0" in head:
         advice = Option("encoding", "utf-16")
         raise ClearsumError(Message("it is not UTF-8 text; if it is UTF-16, pass ", advice))
-    readings = {each: _split(head, each, is_whole_file, header_line or 1) for each in SEPARATORS}
-    separator = max(SEPARATORS, key=lambda each: _regularity(readings[each]))
+    # An export of the log shows its separator, and callers' text must have no say in it.
+    export = re.match(f'"?{DECISION_ID}"?([{SEPARATORS}])', head)
+    marks = export[1] if export else SEPARATORS
+    readings = {each: _split(head, each, is_whole_file, header_line or 1) for each in marks}
+    separator = max(marks, key=lambda each: _regularity(readings[each]))
     return read_header(readings[separator], separator, header_line)
 
 

@@ -12,6 +12,7 @@ from clearsum.files.replacing import replacing
 from clearsum.files.writing import ENDINGS, check_destination
 from clearsum.format.model_file import ModelFile
 
+from ..decision import input_names
 from .describe import describe_all
 from .flat import Exported, write_flat
 from .listing import in_batches
@@ -65,9 +66,8 @@ def _shadow(shadow: Shadow, file: ModelFile) -> dict[str, Any]:
     challenger = {"challenger": shadow.name, "challenger_id": shadow.model}
     if result.received is None:
         return challenger | {"problem": result.problem}
-    names = [each.name for each in metadata.features] + [each.name for each in metadata.offsets]
     score: Any = result.score
     if metadata.outputs > 1:
         score = dict(zip(map(str, metadata.labels), score, strict=True))
-    received = dict(zip(names, result.received, strict=True))
+    received = dict(zip(input_names(metadata), result.received, strict=True))
     return challenger | {"received": received, "score": score, "prediction": result.prediction}

@@ -29,6 +29,7 @@ from clearsum.files.formulas import make_reversible
 from clearsum.files.writing import row_writer
 from clearsum.format.metadata import Metadata
 
+from ..decision import input_names
 from .chain import LogRow
 from .describe import checked_payload
 from .listing import in_batches
@@ -185,8 +186,7 @@ class _Flattener:
     def _columns_of(self, model: str, metadata: Metadata) -> list[str]:
         """Models that spell a name differently, as Income and income, share its column."""
         if model not in self._names:
-            own = [each.name for each in metadata.features]
-            own += [*(each.name for each in metadata.offsets), metadata.target]
+            own = [*input_names(metadata), metadata.target]
             users = {**self._inputs, **self._targets}
             found = NameMatcher([*users]).candidates_for_each(own)
             names = [

@@ -32,7 +32,7 @@ from clearsum.format.model_file import ModelFile
 
 from .chain import ShadowRow
 from .reader import LogReader, Readers, query_ids
-from .stores.database import Database
+from .stores.database import Database, LogError
 from .stores.store import is_url, open_store
 
 
@@ -119,7 +119,11 @@ def shadows_of(reader: LogReader, ids: Collection[bytes]) -> dict[bytes, list[Sh
     found = defaultdict(list)
     rows = map(ShadowRow._make, query_ids(database, statement, ids))
     for row in sorted(rows, key=lambda row: row.time):
-        name, *fields = from_json(row.payload or b"")
-        result = ShadowResult(uuid.UUID(bytes=row.decision), *fields)
+        decision = uuid.UUID(bytes=row.decision)
+        try:
+            name, *fields = from_json(row.payload or b"")
+            result = ShadowResult(decision, *fields)
+        except (ValueError, TypeError):
+            raise LogError(f"the shadow result of {decision} is damaged") from None
         found[row.decision].append(Shadow(name, row.model, row.time, result))
     return dict(found)

@@ -19,6 +19,7 @@ from clearsum.errors import PROBLEMS_SHOWN, InputError, Problem, quote
 from clearsum.format.model_file import ModelFile
 from clearsum.review.outcomes import read_outcomes
 
+from ...decision import input_names
 from ..reader import IDS_AT_ONCE, LogReader
 from ..stores.database import PAUSE_SECONDS
 from ..stores.store import Store
@@ -106,9 +107,8 @@ class Intake:
         @lru_cache(maxsize=4096)
         def target_of(model: str) -> Target:
             metadata = model_file(model).metadata
-            inputs = [each.name for each in metadata.features]
-            inputs += [each.name for each in metadata.offsets]
-            return Target(metadata.target, metadata.task, metadata.labels, frozenset(inputs))
+            inputs = frozenset(input_names(metadata))
+            return Target(metadata.target, metadata.task, metadata.labels, inputs)
 
         self._target_of = target_of
 
