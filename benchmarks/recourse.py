@@ -94,13 +94,19 @@ def measure(name: str, model, rows, most: int) -> list[str]:
     ]
 
 
-def cases(model, test, train):
+def cases(model, test, train, continuous, continuous_test):
     active, rows = with_actions(model), model.encode(test)
     yield "heloc, all 23 features", active, rows, ROWS
     strict = 0.02 if model.metadata.policy.adverse == "higher" else 0.98
     yield "The same, with a cut-off at 2% risk", with_actions(model, cutoff=strict), rows, ROWS
     banded = clearsum.band(active, train)
     yield "The same, banded", banded, banded.encode(test), ROWS
+    yield (
+        "magic, all 10 features",
+        with_actions(continuous),
+        continuous.encode(continuous_test),
+        ROWS,
+    )
     for name, *sizes in (
         ("25 numbers of a million values", 25, 0, 25),
         ("25 categories of 600 levels", 0, 25, 25),
@@ -113,7 +119,8 @@ if __name__ == "__main__":
     data = Path(sys.argv[1])
     with tempfile.TemporaryDirectory() as folder:
         model, test = train_fifty_components(data, Path(folder))
-    results = [measure(*case) for case in cases(model, test, split(data, "heloc")[0])]
+        magic = train_fifty_components(data, Path(folder), "magic")
+    results = [measure(*case) for case in cases(model, test, split(data, "heloc")[0], *magic)]
     header = ["What may move", "Components", "Found / none / limit", "Median ms", "99% ms"]
     header += ["Worst ms", "Median over explaining", "MB"]
     write_section("benchmarks.md", "recourse", table(header, results))

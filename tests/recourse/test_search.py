@@ -1,5 +1,6 @@
 """The search against brute force, which scores every allowed change with the real model."""
 
+from decimal import Decimal
 from itertools import combinations, product
 
 import numpy as np
@@ -137,7 +138,7 @@ def allowed_moves(model, place, now):
         if points[0] <= value <= points[-1]
         and value not in feature.special_values
         and {"up": value > start, "down": value < start, "any": value != start}[action.move]
-        and round(abs(value - now), 9) <= (action.at_most or np.inf)
+        and abs(Decimal(str(value)) - Decimal(str(now))) <= Decimal(str(action.at_most or np.inf))
     }
 
 
