@@ -1,12 +1,16 @@
 """Fill a decision log from a 50-component model, then time look-ups, searches and replay.
 
+Then measure the memory of `audit outcomes` and `audit export`, on a tenth of it and on all.
+
 python benchmarks/decision_log.py DATA_FOLDER EMPTY_FOLDER_OR_URL [RECORDS]
 """
 
 import asyncio
+import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +18,7 @@ import numpy as np
 from clearsum_service.audit.chain import new_ids
 from clearsum_service.audit.live_log import DecisionLog
 from clearsum_service.audit.payload import make_entries
-from clearsum_service.audit.reader import LogReader, Selection, read_time
+from clearsum_service.audit.reader import EPOCH, MICROSECOND, LogReader, Selection, read_time
 from clearsum_service.audit.replay import replay
 from clearsum_service.audit.stores.store import is_url, open_store
 from clearsum_service.audit.writer import ChainWriter
@@ -25,12 +29,18 @@ from pages import table, write_section
 from tools import train_fifty_components
 
 WRITERS, BATCH, LOOK_UPS, SEARCHES, PAGE = 2, 2000, 500, 50, 100
+# The peak that the system reports for a child would include this process's own, from before exec.
+MEASURED = """import sys, time
+from clearsum_cli.main import main
+assert not main(sys.argv[1:])
+peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
+print(peak.split()[1], time.process_time())"""
 
 
 def fill(location: str, model, records: list[dict], total: int) -> list[str]:
-    """Return some of the ids."""
+    """Return the ids, in order of time."""
     writers = [ChainWriter(open_store(location), {model.id: model.file}) for _ in range(WRITERS)]
-    explanation, names, some = model.explain(records), model.encoder.names, []
+    explanation, names, everything = model.explain(records), model.encoder.names, []
     for first in range(0, total, len(records)):
         ids = new_ids(len(records))
         cases = [
@@ -39,10 +49,10 @@ def fill(location: str, model, records: list[dict], total: int) -> list[str]:
         ]
         entries = make_entries(model, ScoredBatch(explanation, ids, cases))
         writers[first // len(records) % WRITERS].append(entries)
-        some += map(str, ids[::100])
+        everything += map(str, ids)
     for writer in writers:
         writer.close()
-    return some
+    return everything
 
 
 def bytes_on_disk(location: str) -> int:
@@ -55,7 +65,7 @@ def bytes_on_disk(location: str) -> int:
 async def time_reading(log: DecisionLog, ids: list[str]) -> tuple[list[float], list[float]]:
     """Return the seconds of each look-up, and of each page of a search from a decision's time."""
     place, look_ups, searches = Place(Budget(1, 2**30), Pace()), [], []
-    for each in np.random.default_rng(0).choice(ids, LOOK_UPS):
+    for each in np.random.default_rng(0).choice(ids[:-PAGE:100], LOOK_UPS):
         started = time.perf_counter()
         decision, _ = await log.find(str(each), place)
         look_ups.append(time.perf_counter() - started)
@@ -68,12 +78,40 @@ async def time_reading(log: DecisionLog, ids: list[str]) -> tuple[list[float], l
     return look_ups, searches
 
 
+def measured(location: str, *arguments: object) -> str:
+    command = [sys.executable, "-c", MEASURED, "audit", *map(str, arguments), f"--audit={location}"]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    print(output, end="", flush=True)
+    kilobytes, seconds = map(float, output.splitlines()[-1].split())
+    return f"{kilobytes * 1024 / 1e6:.0f} MB, {seconds:.0f} s"
+
+
+def measure_commands(location: str, ids: list[str], count: int, labels: tuple) -> list[str]:
+    """Give the first `count` decisions outcomes, in no order, and export those decisions."""
+    random, until = np.random.default_rng(0), []
+    if count < len(ids):
+        with LogReader(open_store(location)) as reader:
+            (row,) = reader.decisions(Selection(id=uuid.UUID(ids[count])))
+        until = [f"--until={(EPOCH + row.time * MICROSECOND).isoformat()}"]
+    with tempfile.TemporaryDirectory() as folder:
+        with (sent := Path(folder, "outcomes.csv")).open("w") as file:
+            file.write("decision_id,outcome\n")
+            file.writelines(f"{ids[row]},{labels[row % 2]}\n" for row in random.permutation(count))
+        return [
+            f"{count:,}",
+            measured(location, "outcomes", sent),
+            measured(location, "export", "--out", Path(folder, "log.csv"), *until),
+            measured(location, "export", "--out", Path(folder, "log.parquet"), *until),
+        ]
+
+
 if __name__ == "__main__":
     location, total = sys.argv[2], int(sys.argv[3]) if sys.argv[3:] else 1_000_000
     with tempfile.TemporaryDirectory() as folder:
         model, test = train_fifty_components(Path(sys.argv[1]), Path(folder))
     ids = fill(location, model, test[:BATCH].to_dict("records"), total)
     size = bytes_on_disk(location) / total
+    print("Filled the log", flush=True)
 
     log = DecisionLog(location)
     log._files[model.id] = model.file  # noqa: SLF001  As in a server that has decided with it.
@@ -98,3 +136,7 @@ if __name__ == "__main__":
         "Replayed each second",
     ]
     write_section("benchmarks.md", store, table(header, [row]))
+
+    rows = [measure_commands(location, ids, each, model.labels) for each in (total // 10, total)]
+    header = [f"Decisions in {store}", "`audit outcomes`", "Export as CSV", "Export as Parquet"]
+    write_section("benchmarks.md", f"{store} outcomes", table(header, rows))
