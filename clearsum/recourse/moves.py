@@ -265,7 +265,9 @@ class Moves:
         self, synergies: Ints, count: int, along: int, firsts: Ints, lasts: Ints
     ) -> Floats:
         shifts = self._layouts[count][3 + 2 * along, synergies]
-        return self._synergy_rises[lasts + shifts] - self._synergy_rises[firsts + shifts]
+        return np.asarray(
+            self._synergy_rises[lasts + shifts] - self._synergy_rises[firsts + shifts]
+        )
 
     def _key(self, features: Ints | Component) -> Any:
         return sum(each * self._feature_count**power for power, each in enumerate(features[::-1]))
