@@ -1,27 +1,16 @@
 """Follow docs/tutorial.md in a real shell, and check what it says about the results."""
 
-import doctest
 import json
 import math
-import os
 import re
-import signal
-import subprocess
-import sys
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import clearsum
-from support import ROOT, free_port
+from tutorials import follow, shown_on
 
-TEXT = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
-COMMANDS = re.findall(r"```sh\n(.*?)```", TEXT, re.S)
-END_OF_STEP = "=== end of step ==="
 REAL_FEATURES = {
     "income",
     "debt_ratio",
@@ -32,63 +21,9 @@ REAL_FEATURES = {
 }
 
 
-@dataclass(frozen=True)
-class Shown:
-    """A block of output on the page. `step` is the place in `COMMANDS` of the block before it."""
-
-    step: int
-    text: str
-    is_example: bool
-
-
-SHOWN = [
-    Shown(TEXT.count("```sh\n", 0, found.start()) - 1, found[2], bool(found[1]))
-    for found in re.finditer(r"(\*Example:\*\n\n)?```text\n(.*?)```", TEXT, re.S)
-]
-
-
-@dataclass(frozen=True)
-class Run:
-    folder: Path
-    outputs: list[str]
-
-    def output_of(self, command):
-        (step,) = [step for step, block in enumerate(COMMANDS) if command in block]
-        return self.outputs[step]
-
-    def json(self, name):
-        return json.loads((self.folder / name).read_text())
-
-
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    folder, scratch = tmp_path_factory.mktemp("tutorial"), tmp_path_factory.mktemp("shell")
-    script = "".join(f"{block}echo '{END_OF_STEP}'\n" for block in COMMANDS)
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "PORT": str(free_port()),
-        "BENTOML_HOME": str(scratch),
-        "no_proxy": "127.0.0.1",
-        "PYTHONUNBUFFERED": "1",  # Results and notes come in the order that a terminal shows.
-    }
-    with (scratch / "output").open("w") as output:
-        shell = subprocess.Popen(
-            ["bash", "-e", "-o", "pipefail", "-c", script],
-            cwd=folder,
-            env=environment,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-    try:
-        status = shell.wait(900)
-    finally:
-        # A step that fails would leave the server running in the shell's process group.
-        with suppress(ProcessLookupError):
-            os.killpg(shell.pid, signal.SIGTERM)
-    printed = (scratch / "output").read_text()
-    assert status == 0, printed
-    return Run(folder, printed.split(f"{END_OF_STEP}\n"))
+    return follow("tutorial.md", *map(tmp_path_factory.mktemp, ("tutorial", "shell")))
 
 
 @pytest.fixture(scope="module")
@@ -96,19 +31,9 @@ def model(run):
     return clearsum.load(run.folder / "retired.onnx")
 
 
-def without_figures(text):
-    """Return the lines, with ids and numbers masked, and with no padding or final comma."""
-    masked = re.sub(r"[0-9a-f-]{36,}|-?\d[\d.]*", "#", text)
-    return {" ".join(line.split()).rstrip(",") for line in masked.splitlines()}
-
-
-@pytest.mark.parametrize("shown", SHOWN, ids=lambda shown: f"after block {shown.step + 1}")
+@pytest.mark.parametrize("shown", shown_on("tutorial.md"), ids=str)
 def test_the_commands_print_what_the_page_shows(run, shown):
-    printed = run.outputs[shown.step]
-    if shown.is_example:
-        assert without_figures(shown.text) - without_figures(printed) <= {"..."}
-    else:
-        assert doctest.OutputChecker().check_output(shown.text, printed, doctest.ELLIPSIS), printed
+    run.check(shown)
 
 
 def test_the_fit_finds_the_planted_components_and_no_noise(run, model):

@@ -10,6 +10,8 @@ DECISION_ID = "decision:id"
 DECISION_TIME = "decision:time"
 DECISION_PREDICTION = "decision:prediction"
 DECISION_SCORE = "decision:score"
+# A JSON list of the inputs that no model read for this row, whose empty cells mean "not known".
+DECISION_UNREAD = "decision:unread"
 PREFIXES = ("decision:", "outcome:", "shadow:")
 DECLINED_NOTE = (
     "declined applicants have no outcome, so the rows of the decision log that have one may not "

@@ -90,7 +90,9 @@ def issue(
         importances = {each: info.importance for each, info in same.items()}
         known = Recollection(draft.shares, baseline_of(parent).features, importances)
         return finish(draft.formula, known, declaration)
-    population = Population(_shares(draft, rows), rows.values, rows.weights, rows.offsets)
+    described = rows.population
+    shares = _shares(draft, described)
+    population = Population(shares, described.values, described.weights, described.offsets)
     return finish(draft.formula, population, declaration)
 
 

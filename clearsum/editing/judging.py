@@ -93,7 +93,9 @@ class Judge:
             return False
         edited = {each.feature for each in metadata.holds}
         matches = [
-            np.allclose(self.rows.shares(place, each), metadata.shares[each.name], 0, 1e-6)
+            np.allclose(
+                self.rows.population.shares(place, each), metadata.shares[each.name], 0, 1e-6
+            )
             for place, each in enumerate(metadata.features)
             if each.name not in edited
         ]

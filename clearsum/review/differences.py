@@ -10,8 +10,9 @@ import numpy as np
 from clearsum.arrays import Floats
 from clearsum.cells.levels import LevelMatcher, read_level
 from clearsum.cells.text import NameMatcher, loose_name
+from clearsum.core.centring import centre
 from clearsum.core.features import UNSEEN_CODE, CategoricalFeature, Feature, NumericFeature
-from clearsum.core.formula import coarse_shares, read_along
+from clearsum.core.formula import coarse_shares, read_along, spread_rows
 from clearsum.core.slots import Slot, slots_of
 from clearsum.errors import ClearsumError, quote
 from clearsum.format.metadata import ComponentInfo, Metadata
@@ -20,6 +21,8 @@ from clearsum.scoring.encoding import Encoder
 
 # Centring a table again leaves differences of about this size, against the size of its values.
 ROUNDING = 1e-9
+# Centring sets a slot with no share to the average. This much share keeps its value.
+TRACE = 1e-100
 
 
 @dataclass(frozen=True)
@@ -115,9 +118,12 @@ def differences(old: Model, new: Model, alignment: Alignment) -> Differences:
     spelling = new_spellings(old, new)
     before = {frozenset(map(spelling.__getitem__, each.features)): each for each in _ranked(old)}
     after = {frozenset(each.features): each for each in _ranked(new)}
+    centred = centre(old.file.formula, shares_like_new(old, new))
+    tables = dict(zip((each.name for each in old.metadata.components), centred.tables, strict=True))
     changed, unchanged, curves = [], [], {}
     for key in (key for key in after if key in before):
-        name, both = after[key].name, _overlay(old, new, before[key], after[key], spelling)
+        name, table = after[key].name, tables[before[key].name]
+        both = _overlay(old, new, before[key], after[key], table)
         if both is None:
             changed.append(Change(name, None, None))
             continue
@@ -144,7 +150,7 @@ def differences(old: Model, new: Model, alignment: Alignment) -> Differences:
         features_added=[name for name in new.features if name not in spelling.values()],
         features_removed=[name for name in old.features if spelling[name] not in new.features],
         intercept_change=(
-            new.file.formula.intercept - alignment.outputs(old.file.formula.intercept)
+            new.file.formula.intercept - alignment.outputs(centred.intercept)
         ).tolist(),
         policy={
             key: {"old": was, "new": policies[1][key]}
@@ -154,6 +160,23 @@ def differences(old: Model, new: Model, alignment: Alignment) -> Differences:
         steps=None if steps is None else [each.model_dump(mode="json") for each in steps],
         curves=curves,
     )
+
+
+def shares_like_new(old: Model, new: Model) -> list[Floats]:
+    """Return the new model's training shares on the slots of the old model's features.
+
+    Each model is centred on its own rows. Unless the old one is centred again on these, a curve
+    that both have would seem to have moved, and the intercept to have moved back.
+    """
+    spelling, result = new_spellings(old, new), []
+    for feature in old.metadata.features:
+        shares, name = np.array(old.metadata.shares[feature.name]), spelling[feature.name]
+        if name in new.features and type(other := _feature(new, name)) is type(feature):
+            values = _reaching(feature, 1, slots_of(other, 1))[:, None]
+            weights = np.array(new.metadata.shares[name])[:, None]
+            shares = spread_rows([feature.axis()], values, weights)[:, 0] + TRACE * (shares > 0)
+        result.append(shares)
+    return result
 
 
 def new_spellings(old: Model, new: Model) -> dict[str, str]:
@@ -182,10 +205,10 @@ class _Grid:
 
 
 def _overlay(
-    old: Model, new: Model, before: ComponentInfo, after: ComponentInfo, spelling: dict[str, str]
+    old: Model, new: Model, before: ComponentInfo, after: ComponentInfo, old_table: Floats
 ) -> tuple[list[_Grid], Floats, Floats] | None:
     """Read a component of both models on one grid, whose axes are in the new one's order."""
-    old_names = sorted(before.features, key=lambda name: after.features.index(spelling[name]))
+    old_names = [NameMatcher(list(before.features)).candidates(each)[0] for each in after.features]
     pairs = [
         (_feature(old, was), _feature(new, now))
         for was, now in zip(old_names, after.features, strict=True)
@@ -194,8 +217,8 @@ def _overlay(
         return None
     order = len(pairs)
     grids = [_grid(was, now, order, new.metadata.shares[now.name]) for was, now in pairs]
-    was = _table(old, before).transpose(*map(before.features.index, old_names), order)
-    now = _table(new, after)
+    was = old_table.transpose(*map(before.features.index, old_names), order)
+    now = new.file.formula.tables[new.metadata.components.index(after)]
     for along, ((old_feature, new_feature), grid) in enumerate(zip(pairs, grids, strict=True)):
         was = read_along(was, along, old_feature.axis(order), grid.old)
         now = read_along(now, along, new_feature.axis(order), grid.new)
@@ -204,10 +227,6 @@ def _overlay(
 
 def _feature(model: Model, name: str) -> Feature:
     return model.metadata.features[model.features.index(name)]
-
-
-def _table(model: Model, component: ComponentInfo) -> Floats:
-    return model.file.formula.tables[model.metadata.components.index(component)]
 
 
 def _grid(old: Feature, new: Feature, order: int, fine_shares: Sequence[float]) -> _Grid:

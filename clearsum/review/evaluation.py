@@ -18,7 +18,7 @@ from clearsum.review.fairness import Group, describe_groups, protected_groups
 from clearsum.review.groups import by_feature
 from clearsum.review.holding import Holding, hold_each_feature
 from clearsum.review.metrics import intervals_of, values_of
-from clearsum.review.months import Month, by_month, notes_on_outcomes
+from clearsum.review.months import Month, by_month, logged_declines, notes_on_outcomes
 from clearsum.review.ranking import (
     Cutoff,
     Gain,
@@ -194,7 +194,7 @@ def _with_cutoffs(evaluation: Evaluation, scored: Scored, observed: Observed) ->
     is_bad, chance = observed.target[known] == adverse, expit(policy.adverse_sign * scores[known])
     return replace(
         evaluation,
-        cutoffs=cutoffs(policy, scores, observed),
+        cutoffs=cutoffs(policy, scores, observed, logged_declines(observed.frame, scored.metadata)),
         gains_of=f"share of {scored.metadata.labels[adverse]}",
         gains=gains(chance, is_bad * 1.0, observed.weights[known]) if is_bad.any() else [],
     )

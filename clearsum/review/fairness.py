@@ -2,8 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from clearsum.arrays import Floats
+from clearsum.cells.frame import as_frame
+from clearsum.cells.numbers import read_numbers
 from clearsum.cells.text import NameMatcher
+from clearsum.core.features import NumericFeature
 from clearsum.review.calibration import Agreement, Expectation
 from clearsum.review.estimates import Interval, mean_or_none
 from clearsum.review.groups import Groups, by_column
@@ -42,9 +47,21 @@ class Group:
 
 
 def protected_groups(column: str, scored: Scored, observed: Observed) -> Groups:
-    features = {each.name: each for each in scored.metadata.features}
-    found = NameMatcher(list(features)).candidates(column)
-    return by_column(observed.frame, column, features[found[0]] if found else None)
+    """A column is read as training read it, or would have."""
+    metadata = scored.metadata
+    declared = metadata.training.options.get("special") or {}
+    special: dict[str, tuple[float, ...] | None] = {
+        name: _numbers_among([*declared.get("*", ()), *codes]) for name, codes in declared.items()
+    }
+    for feature in metadata.features:
+        special[feature.name] = feature.special if isinstance(feature, NumericFeature) else None
+    found = NameMatcher(list(special)).candidates(column)
+    return by_column(observed.frame, column, special.get(found[0] if found else "*", ()))
+
+
+def _numbers_among(codes: list[str]) -> tuple[float, ...]:
+    values = read_numbers(as_frame({"codes": codes}), "codes").values
+    return tuple(np.unique(values[~np.isnan(values)]).tolist())
 
 
 def describe_groups(

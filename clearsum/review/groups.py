@@ -11,7 +11,7 @@ from clearsum.cells.levels import distinct_cells, read_level
 from clearsum.cells.numbers import read_numbers
 from clearsum.cells.text import loose_name
 from clearsum.core.baseline import Bins
-from clearsum.core.features import CategoricalFeature, Feature, NumericFeature
+from clearsum.core.features import Feature, NumericFeature
 from clearsum.core.policy import code_name
 from clearsum.core.slots import decode_value, slot_label
 from clearsum.errors import ClearsumError, InputError, quote
@@ -74,13 +74,14 @@ def by_feature(feature: Feature, bins: Bins, values: Floats) -> Groups:
     return Groups([str(name or MISSING) for name in names], places)
 
 
-def by_column(frame: Frame, column: str, feature: Feature | None) -> Groups:
-    """Group by level, or in bands. `feature` is the model's, if it reads this column."""
+def by_column(frame: Frame, column: str, special: tuple[float, ...] | None) -> Groups:
+    """Group by level, or in bands with each `special` code apart. None means a category."""
     (name,) = frame.find([column])
-    special = feature.special if isinstance(feature, NumericFeature) else ()
+    if special is None:
+        return _by_level(frame, name)
     numbers = read_numbers(frame, name, codes=special)
     ordinary = numbers.values[~np.isnan(numbers.values) & ~np.isin(numbers.values, special)]
-    if len(np.unique(ordinary)) <= MOST_NUMBERS or isinstance(feature, CategoricalFeature):
+    if len(np.unique(ordinary)) <= MOST_NUMBERS:
         return _by_level(frame, name)
     if numbers.problems:
         raise InputError(numbers.problems, "A column of numbers is cut into bands.")

@@ -37,7 +37,7 @@ class Month:
 def by_month(scored: Scored, observed: Observed, expectation: Expectation) -> list[Month]:
     if DECISION_TIME not in observed.frame.names:
         return []
-    months, declined = _months(observed.frame), _declined(observed.frame, scored.metadata)
+    months, declined = _months(observed.frame), logged_declines(observed.frame, scored.metadata)
     agreements = {each.group: each for each in expectation.by(months.only(observed.known))}
     table = []
     for place, name in enumerate(months.names):
@@ -59,7 +59,7 @@ def by_month(scored: Scored, observed: Observed, expectation: Expectation) -> li
 
 def notes_on_outcomes(observed: Observed, metadata: Metadata) -> list[str]:
     """Say whose outcomes are absent, since they are seldom absent by chance."""
-    unknown, declined = ~observed.known, _declined(observed.frame, metadata)
+    unknown, declined = ~observed.known, logged_declines(observed.frame, metadata)
     notes = []
     if declined is not None and (count := (unknown & declined).sum()):
         notes.append(
@@ -88,7 +88,7 @@ def _months(frame: Frame) -> Groups:
     return Groups(names.to_pylist(), pc.index_in(months, names).cast(pa.int64()).to_numpy())
 
 
-def _declined(frame: Frame, metadata: Metadata) -> Bools | None:
+def logged_declines(frame: Frame, metadata: Metadata) -> Bools | None:
     if metadata.task != "binary" or DECISION_PREDICTION not in frame.names:
         return None
     adverse = loose_name(read_level(metadata.labels[metadata.policy.adverse == "higher"]) or "")

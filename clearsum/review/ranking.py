@@ -13,6 +13,8 @@ from clearsum.review.metrics import estimate
 from clearsum.review.scored import Observed, Scored
 
 PERCENTILES = 100
+# The share of the approved who may in fact have been declined, before their bad rate says nothing.
+MOST_UNKNOWABLE = 0.05
 
 
 @dataclass(frozen=True)
@@ -99,23 +101,30 @@ def lorenz_curve(predicted: Floats, outcomes: Floats, weights: Floats) -> list[L
     return list(map(LorenzPoint, marks.tolist(), heights.tolist()))
 
 
-def cutoffs(policy: Policy, scores: Floats, observed: Observed) -> list[Cutoff]:
-    """Try a round cut-off near each percentile, and the policy's own. The strictest comes first."""
+def cutoffs(
+    policy: Policy, scores: Floats, observed: Observed, declined: Bools | None
+) -> list[Cutoff]:
+    """Try a round cut-off near each percentile, and the policy's own. The strictest comes first.
+
+    `declined` is who really was, if that is known.
+    """
     marks = quantiles(scores, observed.weights, PERCENTILES)
     tried = sorted({policy.cutoff, *map(_round_cutoff, marks)}, reverse=policy.adverse == "lower")
     is_bad = observed.target == (policy.adverse == "higher")
     weights, known = observed.weights, observed.weights * observed.known
+    unknowable = weights * (False if declined is None else declined & ~observed.known)
     table = []
     for cutoff in tried:
         score = policy.model_copy(update={"cutoff": cutoff}).cutoff_score
         approved = (scores > score) == (policy.adverse == "lower")
+        is_known = unknowable @ approved <= MOST_UNKNOWABLE * (weights @ approved)
         table.append(
             Cutoff(
                 cutoff=cutoff,
                 points=int(policy.running_points(np.array([score]))[0]) if policy.points else None,
                 is_current=cutoff == policy.cutoff,
                 approval_rate=float(np.average(approved, weights=weights)),
-                bad_rate=mean_or_none(is_bad, known * approved),
+                bad_rate=mean_or_none(is_bad, known * approved) if is_known else None,
                 declined_bad_rate=mean_or_none(is_bad, known * ~approved),
                 with_outcome=mean_or_none(observed.known, weights * approved),
             )

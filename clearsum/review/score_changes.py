@@ -1,6 +1,7 @@
 """Split each row's change of score between two models among the features, exactly.
 
-A score is the intercept, any offset and the attributions, so its change is the sum of theirs.
+A score is the intercept, any offset and the attributions, so its change is the sum of theirs. Both
+models' attributions are taken against the new one's training rows.
 """
 
 from collections import Counter
@@ -11,14 +12,16 @@ import numpy as np
 import pyarrow as pa
 
 from clearsum.arrays import Bools, Floats
+from clearsum.core.centring import centre
 from clearsum.core.formula import JOINER
 from clearsum.errors import ClearsumError, quote
 from clearsum.explanation import Explanation
-from clearsum.review.differences import Alignment, new_spellings
+from clearsum.review.differences import TRACE, Alignment, new_spellings, shares_like_new
 from clearsum.review.scored import INTERCEPT, OFFSET, Observed, Scored
+from clearsum.scoring.attribution import Attributor
 
 SWAPS = ("swap_in", "swap_out")
-NOISE = 1e-15
+NOISE = 1e-14
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,12 @@ def split_changes(
 ) -> tuple[list[FeatureMove], ReasonChanges]:
     """`sets` says who swaps, and is empty unless the models are binary."""
     spelling = new_spellings(before.model, after.model)
+    shares = [each + TRACE for each in shares_like_new(before.model, after.model)]
+    centred = centre(before.model.file.formula, shares)
+    attributor = Attributor(
+        centred,
+        {name: own.tolist() for name, own in zip(before.model.features, shares, strict=True)},
+    )
     weights = observed.weights * after.exposures
     # The weights of the signed means: all rows, and then each swap.
     weighings = np.array([weights, *(weights * sets.get(each, False) for each in SWAPS)])
@@ -61,8 +70,10 @@ def split_changes(
     totals: dict[str, Floats] = {}
     reasons = np.zeros(3, np.int64)
     for (span, old), (_, new) in zip(before.explanations(), after.explanations(), strict=True):
-        was = {name: alignment.outputs(each) for name, each in _parts(old, spelling).items()}
-        changes = _differences(was, _parts(new, {}))
+        attributions = attributor.attribute(old.values, centred.contributions(old.values))
+        was = _parts(old, centred.intercept, attributions)
+        was = {_respelled(name, spelling): alignment.outputs(each) for name, each in was.items()}
+        changes = _differences(was, _parts(new, new.intercept, new.attributions))
         predicted = np.arange(len(new)), after.scores[span].argmax(axis=1)
         for name, change in changes.items():
             own = change[predicted]
@@ -93,15 +104,15 @@ def split_changes(
     return sorted(moves, key=lambda each: -each.size), ReasonChanges(*reasons.tolist())
 
 
-def _parts(explanation: Explanation, spelling: dict[str, str]) -> dict[str, Floats]:
+def _parts(
+    explanation: Explanation, intercept: Floats | float, attributions: Floats
+) -> dict[str, Floats]:
     """Return what adds up to the score, each as [rows, outputs]."""
-    attributions = explanation.attributions.reshape(len(explanation), len(explanation.features), -1)
-    parts = {INTERCEPT: np.broadcast_to(explanation.intercept, attributions[:, 0].shape)}
+    attributions = attributions.reshape(len(explanation), len(explanation.features), -1)
+    parts = {INTERCEPT: np.broadcast_to(intercept, attributions[:, 0].shape)}
     if explanation.offset is not None:
         parts[OFFSET] = explanation.offset[:, None]
-    for place, name in enumerate(explanation.features):
-        parts[_respelled(name, spelling)] = attributions[:, place]
-    return parts
+    return parts | dict(zip(explanation.features, attributions.swapaxes(0, 1), strict=True))
 
 
 def _differences(old: dict[str, Floats], new: dict[str, Floats]) -> dict[str, Floats]:

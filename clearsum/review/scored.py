@@ -21,7 +21,7 @@ from clearsum.explanation import Explanation
 from clearsum.files.frames import FileFrame, join_frames
 from clearsum.format.metadata import Metadata
 from clearsum.model import Model
-from clearsum.review.outcomes import missing_targets, read_outcomes, read_weights
+from clearsum.review.outcomes import missing_targets, read_outcomes, read_weights, without_unread
 
 CONTRIBUTIONS_AT_ONCE = 2**21
 BYTES_IN_MEMORY = 2**24
@@ -145,7 +145,10 @@ def score_rows(
         for whole in frames:
             needed = [name for each in models for name in each.encoder.names]
             _find_all(whole, [*needed, *[models[-1].metadata.target] * needs_target, *columns])
-            frame, part = _observe(whole, models[-1].metadata, columns, notes)
+            frame = whole
+            for model in models:
+                frame = without_unread(frame, model.encoder.names, notes)
+            frame, part = _observe(frame, models[-1].metadata, columns, notes)
             parts.append(part)
             for model, store in zip(models, stores, strict=True):
                 inputs = model.encode(frame)

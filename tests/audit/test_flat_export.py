@@ -26,7 +26,7 @@ from clearsum.format.model_file import write_model_file
 from clearsum_service import log
 from clearsum_service.audit import flat
 from clearsum_service.audit.shadows import ShadowResult, ShadowWriter
-from clearsum_training.refitting import inherit_options, refit_file
+from clearsum_training.refitting import inherit_options, refit, refit_file
 from decision_logs import append
 from support import as_records, finished
 
@@ -218,6 +218,7 @@ def test_outcomes_and_a_challengers_own_inputs_have_columns(
         *("income", "debt", "months", "region", "owner", *list(CELLS)[:-1], "approved"),
         *("outcome:time", "decision:prediction", "decision:score"),
         *(f"shadow:{each}" for each in ("model", "model_id", "prediction", "score", "problem")),
+        "decision:unread",
     ]
     filled = {
         name: [each or None for each in column(path, name)]
@@ -228,6 +229,10 @@ def test_outcomes_and_a_challengers_own_inputs_have_columns(
     assert [each and float(each) for each in filled["shadow:score"]] == [*expected, None, None]
     assert filled["shadow:problem"] == [None] * 8 + ["size: is absent", None]
     assert scores(cli, awkward, path)[:8] == expected
+    unread = [json.loads(each or "[]") for each in column(path, "decision:unread")]
+    assert unread == [[]] * 8 + [list(CELLS)[:-1]] * 2
+    status, output, notes = cli("compare", awkward, awkward, "--data", path, "--json")
+    assert (status, json.loads(output)["rows"]) == (0, 8) and "were logged without" in notes
     times = [each["time"] for each in decisions]
     as_read = times if ending == ".csv" else list(map(datetime.fromisoformat, times))
     assert column(path, "decision:time") == as_read
@@ -284,3 +289,13 @@ def test_a_refit_does_without_columns_that_the_log_never_had(year, export, model
     new = refit_file(parent, rows, inherit_options(parent.metadata, {}), None).metadata
     assert new.training.validation == held_out
     assert sum("the decision log keeps no" in note for note in new.history[-1].notes) == 2
+
+
+def test_a_refit_to_the_approved_is_still_measured_against_all_applicants(model, frame):
+    rows = frame.assign(**{"decision:id": "x"})
+    rows["approved"] = rows.approved.where(model.predict(rows) == "No")
+    new = refit(model, rows)
+    assert new.metadata.training.rows == rows.approved.count() < 0.7 * len(rows)
+    assert new.metadata.baseline.features == model.metadata.baseline.features
+    assert new.metadata.shares["income"] == pytest.approx(model.metadata.shares["income"])
+    assert not any("unit" in note for note in new.metadata.history[-1].notes)

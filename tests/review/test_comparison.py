@@ -60,7 +60,10 @@ def test_curves_are_laid_over_each_other_on_the_slots_of_both(differing):
             replace(each, **levels.get(each.name, {})) for each in new.metadata.features
         )
         formula = replace(new.file.formula, features=features)
-    old = rebuilt(new, formula)
+    mains = sum(len(each) == 1 for each in formula.components)
+    old = rebuilt(
+        new, replace(formula, components=formula.components[:mains], tables=formula.tables[:mains])
+    )
     curves = clearsum.compare(old, new)["curves"]
     assert {"income", "months"} <= set(curves)
     if differing == "levels":
@@ -77,7 +80,8 @@ def test_curves_are_laid_over_each_other_on_the_slots_of_both(differing):
         for side, model in (("old", old), ("new", new)):
             result = model.explain(probes)
             wanted = result.contributions[:, result.components.index(name)]
-            np.testing.assert_allclose([each[side][0] for each in points], wanted, atol=1e-12)
+            shift = [each[side][0] for each in points] - wanted
+            np.testing.assert_allclose(shift, shift[0] if side == "old" else 0, atol=1e-12)
 
 
 @pytest.mark.parametrize("task", MODELS)
@@ -170,6 +174,15 @@ def test_an_opposite_positive_class_or_spelling_is_no_change():
     assert max(each["size"] for each in found["by_feature"]) < 1e-12
     assert found["metrics"]["log_loss"]["change"] == pytest.approx(0, abs=1e-12)
     assert "opposite sign" in found["notes"][0]
+
+
+def test_being_centred_on_other_rows_is_no_change():
+    model, rows = model_of("binary"), new_rows("binary", 4)
+    other = rebuilt(model)
+    assert abs(other.file.formula.intercept - model.file.formula.intercept) > 0.1
+    found = clearsum.compare(model, other, rows)
+    assert found["changed"] == [] and found["intercept_change"] == pytest.approx([0], abs=1e-12)
+    assert max(each["size"] for each in found["by_feature"]) < 1e-12
 
 
 def test_classes_in_another_order_are_no_change():

@@ -296,7 +296,8 @@ def test_an_export_is_followed_by_month_and_says_who_has_no_outcome(cli, tmp_pat
         assert month["metrics"] == pytest.approx(wanted)
     (current,) = (each for each in found["cutoffs"] if each["is_current"])
     assert current["approval_rate"] == pytest.approx(1 - declined.mean())
-    assert current["declined_bad_rate"] is None
+    assert current["declined_bad_rate"] is None and current["bad_rate"] > 0
+    assert found["cutoffs"][-5]["bad_rate"] is None
 
     rows.to_csv(data := tmp_path / "export.csv", index=False)
     assert json.loads(cli("evaluate", MODELS["binary"], data, "--json")[1]) == found

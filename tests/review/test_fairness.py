@@ -160,6 +160,13 @@ def test_numbers_go_in_bands_and_spellings_are_one_group():
     assert sizes["months"]["code -9"] == (rows.months == -9).sum()
 
 
+def test_codes_that_training_was_told_of_stay_out_of_the_bands():
+    model, rows = model_of("binary"), new_rows("binary", 4).assign(age=[-9, *range(20, 69)] * 10)
+    model.metadata.training.options["special"] = {"*": ["-9"]}
+    names = list(clearsum.evaluate(model, rows, "age")["groups"]["age"])
+    assert (names[0], names[-1]) == ("20 to 29", "code -9")
+
+
 def test_those_with_no_outcome_still_count_in_the_impact_ratio():
     model, rows = model_of("binary"), with_groups("binary", 5)
     partial = rows.assign(approved=rows.approved.where(model.predict(rows) == "yes"))

@@ -4,12 +4,13 @@ The columns depend on which models turn up. So the log is read once, into a temp
 that is then written out under the one set of columns.
 """
 
+import json
 import tempfile
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,6 +24,7 @@ from clearsum.core.log_columns import (
     DECISION_PREDICTION,
     DECISION_SCORE,
     DECISION_TIME,
+    DECISION_UNREAD,
 )
 from clearsum.errors import ClearsumError, quote
 from clearsum.files.formulas import make_reversible
@@ -76,7 +78,7 @@ def write_flat(reader: LogReader, selection: Selection, path: Path) -> Exported:
                 count += 1
         schema = flattener.schema()
         for table in _spooled(spool, count) if count else [schema.empty_table()]:
-            table = _widened(table, schema)
+            table = flattener.with_unread(_widened(table, schema))
             writer.write(_for_csv(table) if path.suffix.lower() == ".csv" else table)
     return flattener.exported
 
@@ -98,6 +100,25 @@ class _Flattener:
         rest = sorted(self._types, key=lambda name: name.startswith("shadow:"))
         names = dict.fromkeys([*HEADING, *self._inputs, *self._targets, *rest])
         return pa.schema({name: self._types[name] for name in names if name in self._types})
+
+    def with_unread(self, table: pa.Table) -> pa.Table:
+        """Where models read different inputs, say which of them each row lacks."""
+        read = {model: set(names[:-1]) for model, names in self._names.items()}
+        if all(read[each] == self._inputs.keys() for each in self.exported.models):
+            return table
+
+        @cache
+        def unread(decider: str, challenger: str | None, problem: bool) -> str | None:
+            known = read[decider] | (read[challenger] if challenger and not problem else set())
+            names = [name for name in self._inputs if name not in known]
+            return json.dumps(names, ensure_ascii=False) if names else None
+
+        deciders, challengers, problems = (
+            table[name].to_pylist() if name in table.column_names else [None] * len(table)
+            for name in ("decision:model_id", "shadow:model_id", "shadow:problem")
+        )
+        cells = list(map(unread, deciders, challengers, map(bool, problems)))
+        return table.append_column(DECISION_UNREAD, pa.array(cells, pa.string()))
 
     def tables(self, rows: list[LogRow]) -> Iterator[pa.Table]:
         """Yield the rows as one table, in their order, unless all of them were purged."""
@@ -205,7 +226,7 @@ class _Flattener:
 
 def _is_bookkeeping(name: str) -> bool:
     starts = (DECISION_SCORE, "shadow:score", "shadow:model", "shadow:prediction")
-    own = (*HEADING, DECISION_PREDICTION, "outcome:time", "shadow:problem")
+    own = (*HEADING, DECISION_PREDICTION, DECISION_UNREAD, "outcome:time", "shadow:problem")
     return name in own or name.startswith(starts)
 
 
