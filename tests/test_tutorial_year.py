@@ -62,7 +62,9 @@ def test_the_cutoff_gives_the_bad_rate_that_it_was_chosen_for(run, models):
 
 def test_recourse_reverses_a_decline(run, models):
     answers = zip(
-        run.json("declined.json")["records"], run.json("recourse.json")["results"], strict=True
+        run.json("spring-declined.json")["records"],
+        run.json("recourse.json")["results"],
+        strict=True,
     )
     changed = [record | each["changes"] for record, answer in answers for each in answer["options"]]
     assert set(models[0].predict(changed)) == {"Good"}
