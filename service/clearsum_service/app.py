@@ -10,7 +10,7 @@ import os
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import bentoml
 from bentoml._internal.utils.analytics.usage_stats import do_not_track
@@ -19,7 +19,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from . import start_up, supervision
 from .settings import Settings
-from .worker import Worker
+
+# The supervising process imports this module too, and starts sooner without what only workers use.
+if TYPE_CHECKING:
+    from .worker import Worker
 
 # `bentoml serve` reads the opt-out from usage reports, and remembers it, before it imports this
 # package and the opt-out is set. BentoML has no public way to make it look again.
@@ -30,7 +33,9 @@ OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 @cache
-def _worker() -> Worker:
+def _worker() -> "Worker":
+    from .worker import Worker
+
     supervision.end_with_parent(int(os.environ[start_up.PARENT_ID]))
     supervision.keep_port_from_children()
     return Worker(Settings.from_environment(), Path(os.environ[start_up.SERVER_FOLDER]))
@@ -49,7 +54,7 @@ class _ServiceWithOwnApi(bentoml.Service[Any]):
     """Keeps requests out of BentoML's middleware, which costs more than a prediction does."""
 
     def to_asgi(self, is_main: bool = True) -> ASGIApp:
-        from .web.api import Api  # The supervising process starts sooner without the routes.
+        from .web.api import Api
         from .web.connection import guard_connections
 
         guard_connections(_worker().settings.max_pause_seconds)
@@ -78,9 +83,12 @@ class Clearsum:
     @staticmethod
     def prepare() -> None:
         if not start_up.is_prepared():  # `clearsum serve` has done it already.
+            from .first_checks import check_everything
+
             atexit.register((until_exit := ExitStack()).close)
             folder = until_exit.enter_context(start_up.server_folder())
             start_up.prepare(_settings_for(cast(Any, Clearsum).bento), folder)
+            check_everything()
         check_host = start_up.check_container_host if running_inside_container() else None
         supervision.supervise_workers(check_host)
 

@@ -3,6 +3,9 @@
 import contextlib
 import os
 import socket
+import subprocess
+import sys
+from collections.abc import Iterator
 from typing import Any, cast
 
 from clearsum.errors import ClearsumError
@@ -14,19 +17,45 @@ from .start_up import may_listen_on, prepare, server_folder
 def serve(settings: Settings, host: str, port: int) -> None:
     """Serve until interrupted."""
     address = _bindable_address(host, port, settings)
-    with server_folder() as folder:
+    with server_folder() as folder, _restoring_environment():
         prepare(settings, folder)
         # Servers that share a BentoML home reset each other's counters. An empty working folder
         # also keeps the user's own modules off the workers' import path.
         (home := folder / "bentoml").mkdir()
         os.environ["BENTOML_HOME"] = str(home)
         with contextlib.chdir(home):
-            from bentoml._internal.configuration.containers import BentoMLContainer
+            with _checking_meanwhile():
+                from bentoml._internal.configuration.containers import BentoMLContainer
 
-            from .app import Clearsum  # BentoML reads its environment on import.
+                from .app import Clearsum  # BentoML reads its environment on import.
 
             BentoMLContainer.bentoml_home.set(str(home))  # Finding a stored model imported it.
             cast(Any, Clearsum).serve_http(host=address, port=port)
+
+
+@contextlib.contextmanager
+def _restoring_environment() -> Iterator[None]:
+    before = os.environ.copy()
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+@contextlib.contextmanager
+def _checking_meanwhile() -> Iterator[None]:
+    command = [sys.executable, "-P", "-m", f"{__package__}.first_checks"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as checker:
+        try:
+            yield
+            fault = checker.communicate()[0].decode()
+        finally:
+            checker.kill()
+    if checker.returncode:
+        raise ClearsumError(
+            fault or f"the checks at start-up ended with status {checker.returncode}"
+        )
 
 
 def _bindable_address(host: str, port: int, settings: Settings) -> str:

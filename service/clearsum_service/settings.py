@@ -1,13 +1,12 @@
 """Settings, which reach BentoML's workers as variables. docs/operations.md lists them."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from clearsum.errors import ClearsumError
-from clearsum.scoring.session import Device
 
 from .audit.stores.store import is_url
 
@@ -23,7 +22,7 @@ class Settings(BaseSettings):
     models: Path = Path(__file__).parents[2] / "exported_models"
     default: str | None = None
     shadow: str | None = None
-    device: Device = "cpu"
+    device: Literal["cpu", "cuda"] = "cpu"
     workers: int = Field(default=1, ge=1)
     audit: str = Field(default="audit", min_length=1)
     jobs: Path = Path("jobs")

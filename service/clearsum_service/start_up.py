@@ -1,7 +1,4 @@
-"""What the parent process does before the port opens, and what it hands to its workers.
-
-Everything is checked here, because a worker that cannot start leaves the port open and silent.
-"""
+"""What the parent process does before the port opens, and what it hands to its workers."""
 
 import os
 import tempfile
@@ -13,11 +10,8 @@ from pathlib import Path
 from clearsum.errors import ClearsumError
 from clearsum.files.replacing import partial_beside
 
-from .audit.live_log import check_log
-from .keys import shared_keys
 from .model_store import copy_stored_models, tags_in
 from .settings import Settings
-from .worker import open_catalogue
 
 # Variables that the parent sets for its workers. They are no settings.
 PARENT_ID, SERVER_FOLDER = "_CLEARSUM_PARENT_ID", "_CLEARSUM_SERVER_FOLDER"
@@ -38,11 +32,6 @@ def prepare(settings: Settings, folder: Path) -> None:
         settings = settings.model_copy(update={"models": folder / "stored"})
         copy_stored_models(tags, settings.models)
     settings = settings.with_absolute_paths()
-    if settings.keys is not None:
-        shared_keys(settings.keys, folder)
-    open_catalogue(settings, folder).check()
-    if settings.keeps_log:
-        check_log(settings.audit)
     os.environ.update(settings.to_environment())
     os.environ.update({PARENT_ID: str(os.getpid()), SERVER_FOLDER: str(folder)})
 
