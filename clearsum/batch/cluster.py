@@ -115,10 +115,20 @@ def _run(
             future.add_done_callback(ended.put)
         try:
             for done in range(1, len(futures) + 1):
-                _next_to_end(ended, client, wait_seconds).result()
+                _settle(_next_to_end(ended, client, wait_seconds))
                 yield done
         except (KilledWorker, FutureCancelledError) as error:
             raise ClearsumError(f"the cluster failed; run again to resume: {error}") from error
+
+
+def _settle(future: Future) -> None:
+    """Raise a failed partition's error. A finished one is on disk, so its result is not fetched.
+
+    If its worker had died since, fetching would wait for another, and with no limit.
+    """
+    if future.status in ("error", "cancelled"):
+        future.result()
+    future.release()  # Or the scheduler would have it scored again when that worker dies.
 
 
 def _next_to_end(ended: SimpleQueue[Future], client: Client, wait_seconds: float) -> Future:

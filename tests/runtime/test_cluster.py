@@ -138,3 +138,20 @@ def test_a_cluster_with_no_workers_is_reported_and_nothing_is_lost(
         local.scale(1)
         remote = score("remote", scheduler=address, listener=lambda share, _: shares.append(share))
     assert remote == score("local") and shares[0] > 0.1  # The first four were not scored again.
+
+
+def test_finished_partitions_do_not_need_their_worker(score):
+    places = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    local = LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **places)
+
+    def lose_the_worker_once_all_are_done(share, _):
+        if local.scheduler.workers:
+            tasks = local.scheduler.tasks
+            assert wait_until(lambda: {each.state for each in list(tasks.values())} == {"memory"})
+            local.scale(0)
+            assert wait_until(lambda: not local.scheduler.workers)
+
+    with closing(local):
+        options = {"scheduler": local.scheduler_address, "wait_seconds": 0.1}
+        remote = score("remote", listener=lose_the_worker_once_all_are_done, **options)
+    assert remote == score("local")
