@@ -46,7 +46,7 @@ class Counts:
         self.scored += len(part.results)
         self.rejected += len(part.rejects)
         self.empty_lines += part.empty_lines
-        self.warnings += part.notes
+        self.warnings += [each for each in part.notes if each not in self.warnings]
         self.recourse.update(part.results["recourse"].to_pylist() if has_recourse else ())
         by_kind = {"unseen": self.unseen, "missing": self.missing}
         for pattern in pc.value_counts(part.results["flags"]).to_pylist():

@@ -13,6 +13,7 @@ from pydantic_core import to_json
 
 from clearsum.arrays import Floats
 from clearsum.cells.frame import Frame
+from clearsum.core.log_columns import DECISION_UNREAD
 from clearsum.errors import ClearsumError, InputError, Message, quote
 from clearsum.files.frames import FileFrame
 from clearsum.files.parts import PART_BYTES, TYPED_CELLS, FileOptions, Part
@@ -21,6 +22,7 @@ from clearsum.files.writing import as_records
 from clearsum.model import Model
 from clearsum.recourse.finder import Recourse
 from clearsum.recourse.search import MOST_OPTIONS
+from clearsum.scoring.unread import notes_on_unread
 
 REJECTS = pa.schema(
     {
@@ -79,7 +81,7 @@ def score_parts(
     """
     most_rows = _most_rows(model, options)
     # A rejected row is written out whole, with the columns that nothing else needs.
-    columns = None if options.rejects else [*model.encoder.names, *options.keep]
+    columns = None if options.rejects else [*model.encoder.names, *options.keep, DECISION_UNREAD]
     wholes = read_parts(
         source, options.file, model.metadata.features, folder, row_group, options.rejects, columns
     )
@@ -172,7 +174,8 @@ def _score(model: Model, source: Path, part: Part, options: ScoreOptions) -> Sco
     if uses > 1:
         raise ClearsumError(f"two columns of the output would be named {quote(name)}")
     in_order = pa.Table.from_pylist(rejects, REJECTS).sort_by("row")
-    return Scored(source, part.share_read, results, in_order, part.empty_lines, part.notes)
+    notes = (*part.notes, *notes_on_unread(frame, model.encoder.names))
+    return Scored(source, part.share_read, results, in_order, part.empty_lines, notes)
 
 
 def _with_recourse(results: pa.Table, answers: list[Recourse]) -> pa.Table:

@@ -20,9 +20,9 @@ from clearsum.review.outcomes import (
     read_weights,
     usable_rows,
     with_offsets,
-    without_unread,
 )
 from clearsum.scoring.encoding import Encoder
+from clearsum.scoring.unread import UnreadRows
 
 FEWEST_ROWS = 40
 # The largest gap between two cumulative shares, past which a number may be in another unit.
@@ -86,7 +86,9 @@ def read_examples(frame: Frame, metadata: Metadata, notes: list[str]) -> tuple[E
         notes.append(f"the decision log keeps no {quote(weight)}, so all rows weigh the same")
         weight = None
     inputs = [each.name for each in metadata.features] + [each.name for each in metadata.offsets]
-    frame = without_unread(frame, inputs, notes)
+    unread = UnreadRows()
+    frame = unread.leave_out(frame, inputs)
+    notes += unread.notes()
     rows = usable_rows(frame, metadata.target, weight, metadata.offsets, notes, metadata.labels)
     if len(rows.frame) < FEWEST_ROWS:
         needed = f"the data needs {FEWEST_ROWS} or more usable rows, and has {len(rows.frame)}"

@@ -233,6 +233,8 @@ def test_outcomes_and_a_challengers_own_inputs_have_columns(
     assert unread == [[]] * 8 + [list(CELLS)[:-1]] * 2
     status, output, notes = cli("compare", awkward, awkward, "--data", path, "--json")
     assert (status, json.loads(output)["rows"]) == (0, 8) and "were logged without" in notes
+    status, output, notes = cli("drift", awkward, path, "--json")
+    assert (status, json.loads(output)[0]["rows"]) == (0, 8) and "left out 2 of the" in notes
     times = [each["time"] for each in decisions]
     as_read = times if ending == ".csv" else list(map(datetime.fromisoformat, times))
     assert column(path, "decision:time") == as_read

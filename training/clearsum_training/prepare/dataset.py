@@ -20,6 +20,7 @@ from clearsum.core.tasks import LINKS
 from clearsum.errors import ClearsumError, InputError, quote
 from clearsum.review.outcomes import Rows, read_outcomes, usable_rows, with_offsets
 from clearsum.scoring.encoding import Encoder
+from clearsum.scoring.unread import notes_on_unread
 from clearsum_training.options import Options
 from clearsum_training.prepare.constraints import check_constraints, join_features
 from clearsum_training.prepare.feature_builder import LeftOut, build_feature
@@ -95,7 +96,7 @@ def prepare(
     _check_display_names([feature.name for feature in features])
     encoder = Encoder(features)
     values = encoder.encode_frame(rows.frame)
-    notes += sentinel_notes(features, values)
+    notes += sentinel_notes(features, values) + notes_on_unread(rows.frame, encoder.names)
     other_examples = (
         None if validation is None else _read_examples(validation, options, encoder, target, notes)
     )

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from clearsum_cli.arguments import add_file_options, file_options
+from clearsum_cli.printing.layout import print_notes
 from clearsum_cli.printing.summary import count, printable
 
 
@@ -21,15 +22,17 @@ def run(arguments: argparse.Namespace) -> None:
     from clearsum.files.reading import read_frames
     from clearsum.model import load
     from clearsum.review.drift import FEWEST_ROWS, LARGE, MODERATE, baseline_of, measure_drift
+    from clearsum.scoring.unread import UnreadRows
 
     model = load(arguments.model)
     baseline = baseline_of(model.file)
-    totals = baseline.no_counts()
+    totals, unread = baseline.no_counts(), UnreadRows()
     for frame in read_frames(arguments.data, file_options(arguments), model.metadata.features):
-        values = model.encode(frame)
+        values = model.encode(unread.leave_out(frame, model.encoder.names))
         scores = model.explain_encoded(values, contributions=False).score
         for total, counts in zip(totals, baseline.count(values, scores), strict=True):
             total += counts
+    print_notes(unread.notes())
     drifts = measure_drift(baseline, model.features, model.labels, totals)
     if not (rows := drifts[0].rows):
         raise ClearsumError(f"{arguments.data} has no rows")
