@@ -97,8 +97,8 @@ class Explanation:
     >>> applications.join(result.to_pandas(reasons=True))
     """
 
-    # `inputs`, `values`, `mean`, `chosen_class`, `flag_kinds` and `with_index_of` are the
-    # interface for Clearsum's own packages; docs/architecture.md describes it.
+    # `inputs`, `values`, `mean`, `chosen_class`, `flag_kinds`, `reason_places` and `with_index_of`
+    # are the interface for Clearsum's own packages; docs/architecture.md describes it.
 
     def __init__(
         self,
@@ -292,6 +292,11 @@ class Explanation:
         """For each row and feature, its place in `FLAG_KINDS`."""
         kinds: list[list[int]] = self._explainer.encoder.flags(self.values).tolist()
         return kinds
+
+    def reason_places(self) -> tuple[list[str], Ints]:
+        """Return what reasons can name, and [rows, reasons] of places among those, or -1."""
+        found = self._reasons
+        return self._explainer.reason_finder.names, np.where(found.impacts > 0, found.features, -1)
 
     @cached_property
     def _reasons(self) -> Reasons:

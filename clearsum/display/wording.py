@@ -13,6 +13,7 @@ TITLES = {
     "rmse": "RMSE",
     "r2": "R²",
     "deviance": "mean deviance",
+    "rate_deviance": "deviance weighted by exposure",
     "actual_over_expected": "actual over expected",
     "pinball": "pinball loss",
     "coverage": "share at or below the prediction",

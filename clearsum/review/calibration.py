@@ -11,6 +11,8 @@ from clearsum.review.groups import Groups, by_rank
 from clearsum.review.scored import Observed, Scored
 
 TAILS = np.array([[0.025], [0.975]])
+# SciPy has no quantiles of far larger counts.
+MOST_EVENTS = 1e9
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Expectation:
     def of_share(
         cls, quantity: str, actual: Floats, chance: Floats, weights: Floats
     ) -> "Expectation":
-        return cls(quantity, actual * 1.0, chance, chance * (1 - chance), weights, None, chance)
+        return cls(quantity, actual, chance, chance * (1 - chance), weights, None, chance)
 
     def by_tenth(self) -> list[Agreement]:
         return self.by(by_rank(self.predicted, self.weights))
@@ -68,7 +70,7 @@ def expectation_of(scored: Scored, observed: Observed) -> Expectation:
     target, weights, rates = observed.target[known], observed.weights[known], scored.rates[known]
     if metadata.task == "multiclass":
         is_right, chance = rates.argmax(axis=1) == target, special.softmax(rates, 1).max(axis=1)
-        return Expectation.of_share("share predicted right", is_right, chance, weights)
+        return Expectation.of_share("share predicted right", is_right * 1.0, chance, weights)
     rate = rates[:, 0]
     if metadata.task == "binary":
         quantity = f"share of {metadata.labels[1]}"
@@ -119,7 +121,7 @@ def _likely(mean: Floats, variance: Floats, power: float | None) -> Floats:
     elif power == 0:
         limits = stats.norm.ppf(TAILS, mean, spread**0.5)
     else:
-        unit = spread / mean
+        unit = np.maximum(spread / mean, mean / MOST_EVENTS)
         counts = (stats.poisson.ppf(TAILS, mean / unit) + (TAILS - 0.5) / 2).clip(0) * unit
         amounts = stats.gamma.ppf(TAILS, mean / unit) * unit
         # Between the two, a sum can be 0 as a count can, and has the long tail of an amount.

@@ -148,9 +148,10 @@ def compare_frames(
         comparison = replace(comparison, flipped=int(flipped.sum()))
     # From here on, the old scores are judged just as the new ones are.
     scores = alignment.outputs(before.scores)
-    rates = scores - (after.scores - after.rates)
     if np.array_equal(before.exposures, after.exposures):
         rates = alignment.outputs(before.rates)
+    else:
+        rates = scores - (after.scores - after.rates)
     before = replace(after, scores=scores, rates=rates)
     if sets:
         swaps = {name: _swap(before, after, observed, rows) for name, rows in sets.items()}
@@ -161,7 +162,10 @@ def compare_frames(
         notes.append(f"the data has no outcomes in a column {target}, so neither model is judged")
         return comparison
     notes += notes_on_outcomes(observed, new.metadata)
-    return _judged(comparison, before, after, observed)
+    comparison = replace(comparison, metrics=_paired_metrics(before, after, observed))
+    if new.metadata.task in ("multiclass", "quantile"):  # Neither predicts one mean.
+        return comparison
+    return _with_double_lift(comparison, before, after, observed)
 
 
 def _cautions(old: Model, new: Model, alignment: Alignment) -> list[str]:
@@ -207,26 +211,27 @@ def _swap(before: Scored, after: Scored, observed: Observed, rows: Bools) -> Swa
     return Swap(int(rows.sum()), int(judged.sum()), *rates)
 
 
-def _judged(
+def _paired_metrics(before: Scored, after: Scored, observed: Observed) -> dict[str, Paired]:
+    old, new = (headline_metrics(each, observed, observed.known) for each in (before, after))
+    changes = ((name, new[name] - old[name]) for name in new)
+    return {
+        name: Paired(old[name].value, new[name].value, change.value, change.interval())
+        for name, change in changes
+    }
+
+
+def _with_double_lift(
     comparison: Comparison, before: Scored, after: Scored, observed: Observed
 ) -> Comparison:
-    old, new = (headline_metrics(each, observed, observed.known) for each in (before, after))
-    changes = {name: new[name] - old[name] for name in new}
-    metrics = {
-        name: Paired(old[name].value, new[name].value, change.value, change.interval())
-        for name, change in changes.items()
-    }
-    if after.metadata.task in ("multiclass", "quantile"):  # Neither predicts one mean.
-        return replace(comparison, metrics=metrics)
-    was, now = (expectation_of(each, observed) for each in (before, after))
+    was, now = expectation_of(before, observed).expected, expectation_of(after, observed)
     rise = (after.rates - before.rates)[observed.known, 0]
     groups = by_rank(
         _rounded(rise if after.metadata.link == "identity" else np.exp(rise)), now.weights
     )
-    means = (groups.means(each, now.weights) for each in (now.actual, was.expected, now.expected))
+    means = (groups.means(each, now.weights) for each in (now.actual, was, now.expected))
     columns = groups.rows, groups.sums(now.weights), *means
     double_lift = list(map(Disagreement, groups.names, *(each.tolist() for each in columns)))
-    return replace(comparison, metrics=metrics, quantity=now.quantity, double_lift=double_lift)
+    return replace(comparison, quantity=now.quantity, double_lift=double_lift)
 
 
 def _rounded(rises: Floats) -> Floats:

@@ -9,6 +9,7 @@ Unlike a bootstrap it needs one pass and no seed, and the order of the rows does
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import norm
 
 from clearsum.arrays import Bools, Floats, Ints
 from clearsum.format.metadata import INTERVAL_REACH
@@ -42,7 +43,7 @@ class Estimate:
         """Return the 95% interval, cut to the values that the figure can have."""
         if len(self.pulls) < FEWEST_ROWS:
             return None
-        margin = INTERVAL_REACH * float(np.linalg.norm(self.pulls))
+        margin = INTERVAL_REACH * float(norm(self.pulls, check_finite=False))  # No overflow.
         return max(self.value - margin, lowest), min(self.value + margin, highest)
 
 
@@ -83,18 +84,19 @@ class Ranking:
 
     def area(self) -> Estimate:
         """The chance that a unit of the first mass scores above one of the second; ties halve."""
-        first_below, second_below = (
-            (running - np.diff(running, prepend=0) / 2)[self.ranks]
-            for running in self.running_shares()
-        )
+        second_below = self._share_below(self.second)
         area = float(self.first @ second_below)
-        pulls = self.first * (second_below - area) + self.second * (1 - first_below - area)
+        pulls = self.first * (second_below - area)
+        del second_below
+        pulls += self.second * (1 - area - self._share_below(self.first))
         return Estimate(area, pulls)
+
+    def _share_below(self, mass: Floats) -> Floats:
+        by_rank = np.bincount(self.ranks, mass)
+        return np.asarray((by_rank.cumsum() - by_rank / 2)[self.ranks])
 
     def widest_gap(self) -> Estimate:
         """The Kolmogorov-Smirnov distance between the two masses."""
-        first, second = self.running_shares()
-        rank = np.abs(first - second).argmax()
-        below = self.ranks <= rank
+        below = self.ranks <= np.abs(np.subtract(*self.running_shares())).argmax()
         gap = mean_of(below, self.first) - mean_of(below, self.second)
         return gap.scaled(-1, 0) if gap.value < 0 else gap

@@ -11,11 +11,12 @@ from scipy.special import expit, softmax
 from clearsum.cells.frame import Frame, as_frame
 from clearsum.errors import ClearsumError, quote
 from clearsum.model import Model
+from clearsum.review import impact
 from clearsum.review.calibration import Agreement, Expectation, amount_name, expectation_of
 from clearsum.review.drift import Drift, baseline_of, measure_drift
 from clearsum.review.estimates import FEWEST_ROWS, Interval, Ranking
 from clearsum.review.fairness import Group, describe_groups, protected_groups
-from clearsum.review.groups import by_feature
+from clearsum.review.groups import Groups, by_feature
 from clearsum.review.holding import Holding, hold_each_feature
 from clearsum.review.metrics import intervals_of, values_of
 from clearsum.review.months import Month, by_month, logged_declines, notes_on_outcomes
@@ -121,7 +122,9 @@ def evaluate_frames(
         evaluation = Evaluation(identity, len(observed), outcomes, _drift(scored), notes)
         if outcomes:
             notes += _cautions(scored, observed)
-            return _with_accuracy(evaluation, scored, observed, protected)
+            grouped = {column: protected_groups(column, scored, observed) for column in protected}
+            notes += _notes_on_groups(grouped)
+            return _judged(evaluation, scored, observed, grouped)
     lack = f"outcome in the column {target}" if observed.has_target_column else f"column {target}"
     if needs_outcomes:
         raise ClearsumError(f"the data has no {lack}; clearsum drift and compare need none")
@@ -155,23 +158,45 @@ def _cautions(scored: Scored, observed: Observed) -> list[str]:
     return notes
 
 
-def _with_accuracy(
-    evaluation: Evaluation, scored: Scored, observed: Observed, protected: Sequence[str]
+def _notes_on_groups(grouped: dict[str, Groups]) -> list[str]:
+    return [
+        f"{quote(column)} does not have two groups of {impact.FEWEST_ROWS} rows or more, so it "
+        "cannot show a gap"
+        for column, groups in grouped.items()
+        if not impact.can_be_compared(groups)
+    ]
+
+
+def _judged(
+    evaluation: Evaluation, scored: Scored, observed: Observed, grouped: dict[str, Groups]
 ) -> Evaluation:
-    metadata, known = scored.metadata, observed.known
-    expectation = expectation_of(scored, observed)
-    grouped = {column: protected_groups(column, scored, observed) for column in protected}
-    estimates = headline_metrics(scored, observed, known)
+    """Each step lets go of its arrays before the next, which keeps the peak of memory low."""
+    evaluation = _with_metrics(evaluation, scored, observed)
+    evaluation = _with_agreements(evaluation, scored, observed, grouped)
+    evaluation = replace(evaluation, holding=hold_each_feature(scored, observed, grouped))
+    if scored.metadata.task == "multiclass":
+        return replace(evaluation, classes=_by_class(scored, observed))
+    add = _with_cutoffs if scored.metadata.task == "binary" else _with_lorenz_curve
+    return add(evaluation, scored, observed)
+
+
+def _with_metrics(evaluation: Evaluation, scored: Scored, observed: Observed) -> Evaluation:
+    estimates = headline_metrics(scored, observed, observed.known)
+    return replace(evaluation, metrics=values_of(estimates), intervals=intervals_of(estimates))
+
+
+def _with_agreements(
+    evaluation: Evaluation, scored: Scored, observed: Observed, grouped: dict[str, Groups]
+) -> Evaluation:
+    metadata, expectation = scored.metadata, expectation_of(scored, observed)
     features = enumerate(zip(metadata.features, metadata.baseline.features, strict=True))
-    evaluation = replace(
+    return replace(
         evaluation,
-        metrics=values_of(estimates),
-        intervals=intervals_of(estimates),
         quantity=expectation.quantity,
         calibration=expectation.by_tenth(),
         by_feature={
             feature.name: expectation.by(
-                by_feature(feature, bins, scored.inputs.columns([place])[known, 0])
+                by_feature(feature, bins, scored.inputs.column(place)[observed.known])
             )
             for place, (feature, bins) in features
         },
@@ -179,13 +204,8 @@ def _with_accuracy(
             column: describe_groups(scored, observed, expectation, groups)
             for column, groups in grouped.items()
         },
-        holding=hold_each_feature(scored, observed, grouped),
         months=by_month(scored, observed, expectation),
     )
-    if metadata.task == "multiclass":
-        return replace(evaluation, classes=_by_class(scored, observed))
-    add = _with_cutoffs if metadata.task == "binary" else _with_lorenz_curve
-    return add(evaluation, scored, observed)
 
 
 def _with_cutoffs(evaluation: Evaluation, scored: Scored, observed: Observed) -> Evaluation:

@@ -49,10 +49,12 @@ class Group:
 def protected_groups(column: str, scored: Scored, observed: Observed) -> Groups:
     """A column is read as training read it, or would have."""
     metadata = scored.metadata
-    declared = metadata.training.options.get("special") or {}
+    options = metadata.training.options
+    declared = options.get("special") or {}
     special: dict[str, tuple[float, ...] | None] = {
         name: _numbers_among([*declared.get("*", ()), *codes]) for name, codes in declared.items()
     }
+    special |= dict.fromkeys([*(options.get("categorical") or ()), *(options.get("order") or ())])
     for feature in metadata.features:
         special[feature.name] = feature.special if isinstance(feature, NumericFeature) else None
     found = NameMatcher(list(special)).candidates(column)

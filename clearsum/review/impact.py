@@ -12,10 +12,12 @@ from scipy.special import ndtri
 from clearsum.arrays import Bools, Floats
 from clearsum.format.metadata import Metadata
 from clearsum.review.estimates import Interval
-from clearsum.review.groups import MISSING, Groups
+from clearsum.review.groups import MISSING, Groups, distribution
 
 FEWEST_ROWS = 50
 LARGE_GAP = 0.8
+# Scores that differ by less than this share of the largest one are ties.
+ROUNDING = 1e-13
 
 Verdict = Literal["highest", "no clear gap", "gap", "large gap"]
 
@@ -33,11 +35,11 @@ def is_favourable(
 def cut_with(share_below: float, rates: Floats, weights: Floats) -> float:
     """Return the cut that comes nearest to that share. It lies between scores, so that rounding
     cannot part rows that tie."""
-    distinct, places = np.unique(rates, return_inverse=True)
-    below = np.append(0, np.bincount(places, weights).cumsum() / weights.sum())
+    distinct, shares = distribution(rates, weights)
     bounds = np.concatenate([[distinct[0] - 1], distinct, [distinct[-1] + 1]])
-    misses = np.abs(below - share_below)
-    best = np.where(np.diff(bounds) > 1e-12 * np.ptp(distinct), misses, np.inf).argmin()
+    misses = np.abs(np.append(0, shares) - share_below)
+    misses[np.diff(bounds) <= ROUNDING * np.abs(distinct).max()] = np.inf
+    best = misses.argmin()
     return float(bounds[best : best + 2].mean())
 
 
@@ -51,6 +53,10 @@ def lowest_ratio(ratios: dict[str, float | None]) -> float | None:
 def _can_be_highest(groups: Groups) -> Bools:
     """A handful of rows, or those who gave no answer, must not set the bar for all the others."""
     return (groups.rows >= FEWEST_ROWS) & [name != MISSING for name in groups.names]
+
+
+def can_be_compared(groups: Groups) -> bool:
+    return bool(_can_be_highest(groups).sum() > 1)
 
 
 def highest_group(groups: Groups, shares: Floats) -> int:
@@ -74,7 +80,7 @@ def ratio_intervals(
     The highest group was picked by the data, so they allow for every pair that could have been
     compared. Half a row is added to each count, which keeps a share of 0 or 1 from looking certain.
     """
-    rows = groups.sums(weights) ** 2 / groups.sums(weights**2)
+    rows = 1 / groups.sums((weights / groups.sums(weights)[groups.places]) ** 2)
     favoured = shares * rows + 0.5
     logarithms, variances = np.log(favoured / (rows + 0.5)), 1 / favoured - 1 / (rows + 1)
     pairs = max(comb(int((groups.rows >= FEWEST_ROWS).sum()), 2), 1)

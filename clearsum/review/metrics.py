@@ -44,10 +44,12 @@ def estimate_loss(
     task: Task, parameter: float | None, scores: Floats, target: Floats, weights: Floats
 ) -> tuple[str, Estimate]:
     """Return the name of the task's loss, and the loss."""
-    if task in ("binary", "multiclass"):
+    if task == "multiclass":
         of_truth = _log_probabilities(scores)[np.arange(len(target)), target.astype(int)]
         return "log_loss", mean_of(-of_truth, weights)
     score = scores[:, 0]
+    if task == "binary":
+        return "log_loss", mean_of(np.logaddexp(0, score) - target * score, weights)
     if parameter is None:
         return "rmse", mean_of((score - target) ** 2, weights).root()
     if task == "quantile":
@@ -81,8 +83,6 @@ def _deviance(expected: Floats, target: Floats, power: float) -> Floats:
 
 
 def _log_probabilities(scores: Floats) -> Floats:
-    if scores.shape[1] == 1:
-        scores = np.column_stack([np.zeros(len(scores)), scores])
     return np.asarray(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
 
 

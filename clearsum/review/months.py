@@ -20,6 +20,8 @@ from clearsum.review.metrics import intervals_of, values_of
 from clearsum.review.ranking import headline_metrics
 from clearsum.review.scored import Observed, Scored
 
+TIMES_AT_ONCE = 2**15
+
 
 @dataclass(frozen=True)
 class Month:
@@ -77,15 +79,24 @@ def notes_on_outcomes(observed: Observed, metadata: Metadata) -> list[str]:
 
 
 def _months(frame: Frame) -> Groups:
-    times = pc.utf8_trim_whitespace(frame.readable(DECISION_TIME).cast(pa.string()))
+    """Times are read a part at a time, since as text they take several times the room."""
+    parts = (frame.slice(first, TIMES_AT_ONCE) for first in range(0, len(frame), TIMES_AT_ONCE))
+    months = pa.chunked_array(map(_month_of_each, parts))
+    names = pc.unique(months).sort()
+    return Groups(names.to_pylist(), pc.index_in(months, names).to_numpy().astype(np.int64))
+
+
+def _month_of_each(frame: Frame) -> pa.Array:
+    times = frame.readable(DECISION_TIME)
+    if pa.types.is_timestamp(times.type):  # This drops any zone, which leaves UTC.
+        times = times.cast(pa.timestamp(times.type.unit))
+    times = pc.utf8_trim_whitespace(times.cast(pa.string()))
     is_time = pc.match_substring_regex(times, r"^\d{4}-(0[1-9]|1[0-2])-").fill_null(False)
     cause = "is not a time as the export wrote it, such as 2026-01-31T09:30:00Z"
     bad = ~is_time.to_numpy(zero_copy_only=False)
     if problems := frame.problems(bad, DECISION_TIME, lambda cell: f"{quote(cell)} {cause}"):
         raise InputError(problems)
-    months = pc.utf8_slice_codeunits(times, 0, len("2026-01"))
-    names = pc.unique(months).sort()
-    return Groups(names.to_pylist(), pc.index_in(months, names).cast(pa.int64()).to_numpy())
+    return pc.utf8_slice_codeunits(times, 0, len("2026-01"))
 
 
 def logged_declines(frame: Frame, metadata: Metadata) -> Bools | None:

@@ -1,10 +1,9 @@
 """Read what happened to each row: for training, and to judge a model on other rows."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, compress
+from itertools import compress
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from clearsum.cells.frame import Frame
 from clearsum.cells.levels import distinct_cells, read_level
 from clearsum.cells.numbers import read_numbers
 from clearsum.cells.text import USUALLY_MISSING, NameMatcher
-from clearsum.core.log_columns import DECISION_UNREAD
 from clearsum.core.tasks import LINKS, Label, Task
 from clearsum.errors import InputError, quote
 from clearsum.scoring.encoding import read_offset
@@ -55,22 +53,6 @@ def usable_rows(
     weights = np.ones(len(frame)) if weight is None else read_weights(frame, weight)
     frame, weights = _drop(frame, weights == 0, "have a weight of 0", notes), weights[weights > 0]
     return with_offsets(frame, weights, offsets)
-
-
-def without_unread(frame: Frame, inputs: Sequence[str], notes: list[str]) -> Frame:
-    """Leave out an export's rows for which one of these inputs was never logged.
-
-    Their cells are empty, and would pass for missing values.
-    """
-    if DECISION_UNREAD not in frame.names:
-        return frame
-    cells, places = distinct_cells(frame, DECISION_UNREAD)
-    spelled = {name: json.dumps(name, ensure_ascii=False) for name in frame.find(inputs)}
-    lacks = [[name for name, text in spelled.items() if text in str(cell)] for cell in cells]
-    for name in dict.fromkeys(chain.from_iterable(lacks)):
-        note = f"decisions that were logged without {quote(name)} are left out"
-        notes.extend([note] * (note not in notes))
-    return frame.filter(np.array([not each for each in lacks], bool)[places])
 
 
 def with_offsets(frame: Frame, weights: Floats, offsets: Sequence[Offset]) -> Rows:

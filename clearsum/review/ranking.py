@@ -7,9 +7,9 @@ from scipy.special import expit
 
 from clearsum.arrays import Bools, Floats
 from clearsum.core.policy import Policy
-from clearsum.review.estimates import Estimate, Ranking, mean_or_none
+from clearsum.review.estimates import Estimate, Ranking
 from clearsum.review.groups import by_rank, quantiles
-from clearsum.review.metrics import estimate
+from clearsum.review.metrics import estimate, estimate_loss
 from clearsum.review.scored import Observed, Scored
 
 PERCENTILES = 100
@@ -42,7 +42,7 @@ class LorenzPoint:
 
 @dataclass(frozen=True)
 class Cutoff:
-    """What a `cutoff` in the policy would do. `points` is the same cut on a scorecard's scale.
+    """What a `cutoff` in the policy would do. `points` are the fewest that it approves.
 
     `approval_rate` counts all rows. The bad rates count those with an outcome, which are the share
     `with_outcome` of the approved.
@@ -63,6 +63,10 @@ def headline_metrics(scored: Scored, observed: Observed, rows: Bools) -> dict[st
     target, weights = observed.target[rows], observed.weights[rows]
     own = estimate(metadata.task, metadata.task_parameter, scored.scores[rows], target, weights)
     rates = scored.rates[rows, 0]
+    if own and any(each.kind == "exposure" for each in metadata.offsets):
+        exposures, task = scored.exposures[rows], (metadata.task, metadata.task_parameter)
+        of_rates = estimate_loss(*task, rates[:, None], target / exposures, weights * exposures)[1]
+        own = {"deviance": own["deviance"], "rate_deviance": of_rates} | own
     if "auc" in own:
         ranked = {"auc": own["auc"], "gini": own["auc"].scaled(2, -1)}
         if metadata.task == "binary":
@@ -110,26 +114,45 @@ def cutoffs(
     """
     marks = quantiles(scores, observed.weights, PERCENTILES)
     tried = sorted({policy.cutoff, *map(_round_cutoff, marks)}, reverse=policy.adverse == "lower")
-    is_bad = observed.target == (policy.adverse == "higher")
-    weights, known = observed.weights, observed.weights * observed.known
-    unknowable = weights * (False if declined is None else declined & ~observed.known)
-    table = []
-    for cutoff in tried:
-        score = policy.model_copy(update={"cutoff": cutoff}).cutoff_score
-        approved = (scores > score) == (policy.adverse == "lower")
-        is_known = unknowable @ approved <= MOST_UNKNOWABLE * (weights @ approved)
-        table.append(
-            Cutoff(
-                cutoff=cutoff,
-                points=int(policy.running_points(np.array([score]))[0]) if policy.points else None,
-                is_current=cutoff == policy.cutoff,
-                approval_rate=float(np.average(approved, weights=weights)),
-                bad_rate=mean_or_none(is_bad, known * approved) if is_known else None,
-                declined_bad_rate=mean_or_none(is_bad, known * ~approved),
-                with_outcome=mean_or_none(observed.known, weights * approved),
-            )
+    cuts = np.array([policy.model_copy(update={"cutoff": each}).cutoff_score for each in tried])
+    # Each row's first approving cut-off, or one past the last. All later ones approve it too.
+    if policy.adverse == "higher":
+        firsts = np.searchsorted(cuts, scores)
+    else:
+        firsts = np.searchsorted(-cuts, -scores, side="right")
+
+    def split(rows: Bools | bool) -> tuple[Floats, Floats]:
+        """Return the weight of those rows that each cut-off approves, and that it declines."""
+        by_first = np.bincount(firsts, observed.weights * rows, len(cuts) + 1)
+        return by_first.cumsum()[:-1], by_first[::-1].cumsum()[::-1][1:]
+
+    approved, rest = split(True)
+    known, known_declined = split(observed.known)
+    bad, bad_declined = split(observed.target == (policy.adverse == "higher"))
+    unknowable, _ = split(False if declined is None else declined & ~observed.known)
+    is_knowable = unknowable <= MOST_UNKNOWABLE * approved
+    return [
+        Cutoff(
+            cutoff=cutoff,
+            points=_fewest_points(policy, cuts[at]) if policy.points else None,
+            is_current=cutoff == policy.cutoff,
+            approval_rate=float(approved[at] / (approved[at] + rest[at])),
+            bad_rate=_share(bad[at], known[at]) if is_knowable[at] else None,
+            declined_bad_rate=_share(bad_declined[at], known_declined[at]),
+            with_outcome=_share(known[at], approved[at]),
         )
-    return table
+        for at, cutoff in enumerate(tried)
+    ]
+
+
+def _share(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def _fewest_points(policy: Policy, cut: float) -> int:
+    nearest = int(policy.running_points(np.array([cut]))[0])
+    is_approved = (policy.score_at(nearest) > cut) == (policy.adverse == "lower")
+    return nearest if is_approved else nearest + 1
 
 
 def _round_cutoff(score: float) -> float:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from clearsum.arrays import Bools, Floats
+from clearsum.arrays import Bools, Floats, Ints
 from clearsum.core.centring import centre
 from clearsum.core.formula import JOINER
 from clearsum.errors import ClearsumError, quote
@@ -63,44 +63,36 @@ def split_changes(
         centred,
         {name: own.tolist() for name, own in zip(before.model.features, shares, strict=True)},
     )
-    weights = observed.weights * after.exposures
-    # The weights of the signed means: all rows, and then each swap.
-    weighings = np.array([weights, *(weights * sets.get(each, False) for each in SWAPS)])
     has_reasons = sets.get("both_adverse", np.ones(len(observed), bool))
     totals: dict[str, Floats] = {}
-    reasons = np.zeros(3, np.int64)
+    divisors, reasons = np.zeros(2 + len(SWAPS)), np.zeros(3, np.int64)
     for (span, old), (_, new) in zip(before.explanations(), after.explanations(), strict=True):
         attributions = attributor.attribute(old.values, centred.contributions(old.values))
         was = _parts(old, centred.intercept, attributions)
         was = {_respelled(name, spelling): alignment.outputs(each) for name, each in was.items()}
         changes = _differences(was, _parts(new, new.intercept, new.attributions))
+        swaps = {each: sets[each][span] for each in SWAPS if sets}
+        weights = observed.weights[span] * after.exposures[span]
+        # The weights of the signed means: all rows, and then each swap.
+        weighings = np.array([weights, *(weights * swaps.get(each, False) for each in SWAPS)])
+        divisors += np.append(weights.sum(), weighings.sum(axis=1))
         predicted = np.arange(len(new)), after.scores[span].argmax(axis=1)
         for name, change in changes.items():
             own = change[predicted]
-            sums = np.append(weights[span] @ np.abs(own), weighings[:, span] @ own)
+            sums = np.append(weights @ np.abs(own), weighings @ own)
             totals[name] = totals.get(name, 0) + sums
         reasons += _count_reasons(old, new, has_reasons[span], spelling)
         if write_rows:
             kept = [(name, observed.frame.column(name)[span]) for name in observed.frame.find(keep)]
             scores = alignment.outputs(before.scores[span]), after.scores[span]
-            write_rows(
-                _as_table(
-                    kept,
-                    old,
-                    new,
-                    scores,
-                    changes,
-                    {each: sets[each][span] for each in SWAPS if sets},
-                )
-            )
+            write_rows(_as_table(kept, old, new, scores, changes, swaps))
 
-    divisors = [weights.sum(), *weighings.sum(axis=1)]
     moves = []
     for name, sums in totals.items():
-        size, mean, *swaps = (
+        size, mean, *in_swaps = (
             float(a / b) if b else None for a, b in zip(sums, divisors, strict=True)
         )
-        moves.append(FeatureMove(name, size or 0.0, mean or 0.0, *swaps))
+        moves.append(FeatureMove(name, size or 0.0, mean or 0.0, *in_swaps))
     return sorted(moves, key=lambda each: -each.size), ReasonChanges(*reasons.tolist())
 
 
@@ -132,13 +124,17 @@ def _count_reasons(
     old: Explanation, new: Explanation, rows: Bools, spelling: dict[str, str]
 ) -> tuple[int, int, int]:
     """Reasons are matched by their feature, so that new wording alone is no change."""
-    first = others = 0
-    for row in np.flatnonzero(rows):
-        was = [_respelled(each["feature"], spelling) for each in old.reasons[row]]
-        now = [each["feature"] for each in new.reasons[row]]
-        first += was[:1] != now[:1]
-        others += set(was) != set(now)
-    return int(rows.sum()), first, others
+    (old_names, was), (new_names, now) = old.reason_places(), new.reason_places()
+    old_names = [_respelled(each, spelling) for each in old_names]
+    names = list(dict.fromkeys([*new_names, *old_names]))
+    was, now = np.array([*map(names.index, old_names), -1])[was[rows]], now[rows]
+
+    def has_more(some: Ints, others: Ints) -> Bools:
+        is_shared = (some[:, :, None] == others[:, None]).any(axis=2)
+        return np.asarray(((some >= 0) & ~is_shared).any(axis=1))
+
+    first, others = was[:, :1] != now[:, :1], has_more(was, now) | has_more(now, was)
+    return len(now), int(first.sum()), int(others.sum())
 
 
 def _as_table(

@@ -1,17 +1,19 @@
 """Read and score the rows that models are judged on, a part at a time.
 
-Only a few numbers for each row stay in memory. The inputs of a large file wait on disk.
+Only a few numbers for each row stay in memory, as exact ranks need them all. The inputs of a large
+file wait on disk.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from tempfile import SpooledTemporaryFile
-from typing import IO
 
 import numpy as np
+import pyarrow as pa
 
 from clearsum.arrays import Bools, Floats, Ints
+from clearsum.caching import cached_property
 from clearsum.cells.frame import Frame
 from clearsum.cells.text import NameMatcher
 from clearsum.core.features import UNSEEN_CODE, CategoricalFeature
@@ -21,38 +23,40 @@ from clearsum.explanation import Explanation
 from clearsum.files.frames import FileFrame, join_frames
 from clearsum.format.metadata import Metadata
 from clearsum.model import Model
-from clearsum.review.outcomes import missing_targets, read_outcomes, read_weights, without_unread
+from clearsum.review.outcomes import missing_targets, read_outcomes, read_weights
+from clearsum.scoring.unread import UnreadRows
 
-CONTRIBUTIONS_AT_ONCE = 2**21
-BYTES_IN_MEMORY = 2**24
+CONTRIBUTIONS_AT_ONCE = 2**18
+BYTES_IN_MEMORY = 2**22
 # These stand beside the features wherever a score is split.
 INTERCEPT, OFFSET = "(intercept)", "(offset)"
 
 
-class Inputs:
-    """Encoded rows, which can be read back by part or by column."""
+class Spool:
+    """Rows of numbers in a temporary file, which can be read back by part or by column."""
 
-    def __init__(self, file: IO[bytes], width: int) -> None:
-        self._file, self._width = file, width
+    def __init__(self, width: int) -> None:
+        self._file = SpooledTemporaryFile(BYTES_IN_MEMORY)  # noqa: SIM115  `close` ends it.
+        self._width = width
         self._spans: list[slice] = []
 
-    def add(self, inputs: Floats) -> None:
+    def add(self, rows: Floats) -> None:
         first = self._spans[-1].stop if self._spans else 0
-        self._spans.append(slice(first, first + len(inputs)))
-        self._file.write(inputs.tobytes("F"))
+        self._spans.append(slice(first, first + len(rows)))
+        self._file.write(rows.tobytes("F"))
+
+    def close(self) -> None:
+        self._file.close()
 
     def parts(self) -> Iterator[tuple[slice, Floats]]:
         for span in self._spans:
             yield span, self._read(span, 0, self._width).T
 
-    def columns(self, places: Sequence[int]) -> Floats:
-        """Return [rows, places]."""
-        return np.column_stack(
-            [
-                np.concatenate([self._read(span, each, 1)[0] for span in self._spans])
-                for each in places
-            ]
-        )
+    def column(self, place: int) -> Floats:
+        column = np.empty(self._spans[-1].stop)
+        for span in self._spans:
+            column[span] = self._read(span, place, 1)[0]
+        return column
 
     def _read(self, span: slice, first: int, count: int) -> Floats:
         rows, size = span.stop - span.start, np.dtype(np.float64).itemsize
@@ -69,13 +73,13 @@ class Scored:
     """
 
     model: Model
-    inputs: Inputs
+    inputs: Spool
     scores: Floats
     rates: Floats
     exposures: Floats
 
     @classmethod
-    def of(cls, model: Model, inputs: Inputs) -> "Scored":
+    def of(cls, model: Model, inputs: Spool) -> "Scored":
         metadata = model.metadata
 
         def score(part: Floats) -> Floats:
@@ -83,11 +87,11 @@ class Scored:
 
         scores = np.concatenate([score(part) for _, part in inputs.parts()])
         if not any(each.kind == "exposure" for each in metadata.offsets):
-            return cls(model, inputs, scores, scores, np.ones(len(scores)))
+            return cls(model, inputs, scores, scores, np.broadcast_to(1.0, len(scores)))
         place = len(metadata.features)
         is_exposure = np.arange(len(model.encoder.names)) == place
         rates = [score(np.where(is_exposure, 1.0, part)) for _, part in inputs.parts()]
-        return cls(model, inputs, scores, np.concatenate(rates), inputs.columns([place])[:, 0])
+        return cls(model, inputs, scores, np.concatenate(rates), inputs.column(place))
 
     @property
     def metadata(self) -> Metadata:
@@ -120,7 +124,7 @@ class Observed:
     def __len__(self) -> int:
         return len(self.target)
 
-    @property
+    @cached_property
     def known(self) -> Bools:
         return ~np.isnan(self.target)
 
@@ -137,36 +141,35 @@ def score_rows(
     widest = max(len(each.metadata.components) * each.metadata.outputs for each in models)
     rows_at_once, parts = max(CONTRIBUTIONS_AT_ONCE // widest, 1), []
     with ExitStack() as stack:
-        files = [stack.enter_context(SpooledTemporaryFile(BYTES_IN_MEMORY)) for _ in models]
-        stores = [
-            Inputs(*each)
-            for each in zip(files, [len(m.encoder.names) for m in models], strict=True)
-        ]
+        stores = [stack.enter_context(closing(Spool(len(each.encoder.names)))) for each in models]
+        unread = UnreadRows()
         for whole in frames:
             needed = [name for each in models for name in each.encoder.names]
             _find_all(whole, [*needed, *[models[-1].metadata.target] * needs_target, *columns])
             frame = whole
             for model in models:
-                frame = without_unread(frame, model.encoder.names, notes)
+                frame = unread.leave_out(frame, model.encoder.names)
             frame, part = _observe(frame, models[-1].metadata, columns, notes)
             parts.append(part)
             for model, store in zip(models, stores, strict=True):
                 inputs = model.encode(frame)
                 for first in range(0, len(inputs), rows_at_once):
                     store.add(inputs[first : first + rows_at_once])
+        notes += unread.notes()
         if not sum(map(len, parts)):
             raise ClearsumError("; ".join(["the data has no rows", *notes]))
         observed = _joined(parts)
         del parts
+        pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow has freed.
         pairs = list(zip(models, stores, strict=True))
         notes += dict.fromkeys(note for each in pairs for note in _notes_on_inputs(*each))
         yield observed, [Scored.of(*each) for each in pairs]
 
 
-def _notes_on_inputs(model: Model, inputs: Inputs) -> Iterator[str]:
+def _notes_on_inputs(model: Model, inputs: Spool) -> Iterator[str]:
     """A misspelled level or a lost column lowers the figures, and nothing else would show why."""
     for place, feature in enumerate(model.metadata.features):
-        column, name = inputs.columns([place]), quote(feature.name)
+        column, name = inputs.column(place), quote(feature.name)
         if isinstance(feature, CategoricalFeature) and (unseen := (column == UNSEEN_CODE).sum()):
             yield f"{name} has a level that training never saw in {unseen:,} of the rows"
         missing = np.isnan(column).sum()

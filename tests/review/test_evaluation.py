@@ -5,11 +5,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from scipy.stats import ks_2samp
 from sklearn.calibration import calibration_curve
-from sklearn.metrics import roc_auc_score, roc_curve
+from sklearn.metrics import mean_tweedie_deviance, roc_auc_score, roc_curve
 
 import clearsum
+from clearsum.review.groups import by_rank
 from judging import MODELS, model_of, new_rows, with_true_outcomes
 from references import reference_metrics
 
@@ -32,6 +34,9 @@ def judged(model, rows, weights):
     elif any(each.kind == "exposure" for each in metadata.offsets):
         expected = ranked = model.predict(rows.assign(years=1.0))
         actual, weights = target / rows.years, weights * rows.years
+        metrics["rate_deviance"] = mean_tweedie_deviance(
+            actual, expected, power=metadata.task_parameter, sample_weight=weights
+        )
     terms = {"actual": actual, "expected": expected, "weight": weights, "ranked": ranked}
     terms = pd.DataFrame(terms, dtype=float)
 
@@ -133,6 +138,36 @@ def test_each_cutoff_does_what_an_edit_to_it_would(adverse):
         assert each["approval_rate"] == pytest.approx(approved.mean())
         assert each["bad_rate"] == pytest.approx(is_bad[approved].mean())
         assert each["declined_bad_rate"] == pytest.approx(is_bad[~approved].mean())
+
+
+def test_a_cutoffs_points_are_the_fewest_that_it_approves():
+    rows, change = new_rows("binary", 15), {"policy": {"points": {}}, "why": "test"}
+    model = clearsum.edit(model_of("binary"), [change])
+    policy = model.metadata.policy
+    for each in clearsum.evaluate(model, rows)["cutoffs"]:
+        enough, too_few = (expit(policy.score_at(each["points"] - less)) for less in (0, 1))
+        assert min(enough, too_few) <= each["cutoff"] <= max(enough, too_few)
+
+
+def test_a_value_that_most_rows_share_hides_no_others():
+    values = np.array([1.0] * 5 + [2.0] * 90 + [3.0] * 5)
+    assert by_rank(values, np.ones(100)).names == ["1", "2", "3"]
+
+
+def test_rows_of_an_export_that_lack_an_input_never_pass_in_silence(cli, tmp_path):
+    """Only a model's own inputs count, so the rows that lack another model's stay."""
+    rows = new_rows("binary", 16)
+    rows["decision:id"], rows["decision:unread"] = "x", ['["other"]'] * 400 + ['["debt"]'] * 100
+    rows.loc[400:, "debt"] = None
+    found, wanted = (clearsum.evaluate(model_of("binary"), each) for each in (rows, rows[:400]))
+    assert found["metrics"] == wanted["metrics"]
+    assert "left out 100 of the decisions, which were logged without 'debt'" in found["notes"]
+    for count in (400, 500):
+        rows[:count].to_parquet(data := tmp_path / f"{count}.parquet", row_group_size=50)
+        scored = cli("score", MODELS["binary"], data, "--out", tmp_path / f"{count}.csv")
+        planned = cli("train", data, "--target=approved", "--dry-run", "--out", tmp_path / "m.onnx")
+        for status, output, notes in (scored, planned):
+            assert (status, (output + notes).count("were logged without")) == (0, count == 500)
 
 
 def test_gains_start_with_the_most_adverse():

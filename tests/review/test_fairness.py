@@ -183,3 +183,28 @@ def test_many_classes_have_error_rates_and_no_favourable_one():
     wrong = (model.predict(rows) != rows.grade).groupby(rows.sex).mean()
     for name, group in clearsum.evaluate(model, rows, "sex")["groups"]["sex"].items():
         assert (group["error_rate"], group["impact_ratio"]) == (pytest.approx(wrong[name]), None)
+
+
+def test_codes_and_dates_are_not_taken_for_amounts_or_levels():
+    born = pd.date_range("1950-01-01", periods=500, freq="30D").strftime("%Y-%m-%d")
+    rows = new_rows("binary", 4).assign(
+        district=[f"{each % 25:02}" for each in range(500)],
+        ethnicity=np.arange(500) % 18 + 1,
+        born=born,
+        one=["a"] * 490 + ["b"] * 10,
+    )
+    found = clearsum.evaluate(model_of("binary"), rows, ["district", "ethnicity", "born", "one"])
+    assert len(found["groups"]["district"]) == 25
+    assert list(found["groups"]["ethnicity"]) == [str(each) for each in range(1, 19)]
+    bands = [f"{born[first]} to {born[first + 99]}" for first in range(0, 500, 100)]
+    assert list(found["groups"]["born"]) == bands
+    assert any(each.startswith("'one' does not have two groups") for each in found["notes"])
+
+
+def test_a_held_score_with_too_few_values_to_approve_as_many_has_no_matched_ratio():
+    model, rows = model_of("binary"), with_groups("binary", 1)
+    others = [each for each in model.features if each not in ("income", "debt")]
+    model = clearsum.edit(model, [{"drop": each, "why": "test"} for each in others])
+    *_, last = clearsum.evaluate(model, rows.assign(debt=0.0), "sex")["holding"]["sex"]
+    assert (last["feature"], last["lowest_ratio"] in (1, None)) == ("income", True)
+    assert last["matched_ratio"] is last["matched_cutoff"] is None

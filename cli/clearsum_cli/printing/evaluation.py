@@ -66,7 +66,7 @@ def _cutoffs(evaluation: Evaluation, metadata: Metadata) -> Iterator[str]:
     shown = [each for each in cutoffs if each.is_current or each in nearest]
     columns = {"Cut-off": [f"{each.cutoff:.15g}" + " (now)" * each.is_current for each in shown]}
     if metadata.policy.points:
-        columns["Points"] = [str(each.points) for each in shown]
+        columns["From points"] = [str(each.points) for each in shown]
     columns["Approved"] = [percent(each.approval_rate) for each in shown]
     columns["Bad rate of approved"] = [percent(each.bad_rate) for each in shown]
     if evaluation.outcomes < evaluation.rows:
@@ -196,7 +196,7 @@ def _gap(groups: dict[str, Group]) -> Iterator[str]:
 
 
 def _holding(holdings: list[Holding], evaluation: Evaluation) -> Iterator[str]:
-    if not holdings or holdings[0].lowest_ratio is None:
+    if all(each.lowest_ratio is None and each.matched_ratio is None for each in holdings):
         return
     loss = next(TITLES[name] for name in LOSSES if name in evaluation.metrics)
     shown = holdings[:FEATURES_SHOWN]
