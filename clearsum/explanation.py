@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from clearsum.arrays import Floats, Ints
 from clearsum.caching import cached_property
 from clearsum.core.slots import decode_value
+from clearsum.display.prediction import Prediction, RowPoints
 from clearsum.format.model_file import ModelFile
 from clearsum.scoring.attribution import Attributor
 from clearsum.scoring.encoding import FLAG_KINDS, Encoder
@@ -97,8 +98,8 @@ class Explanation:
     >>> applications.join(result.to_pandas(reasons=True))
     """
 
-    # `inputs`, `values`, `mean`, `chosen_class`, `flag_kinds`, `reason_places` and `with_index_of`
-    # are the interface for Clearsum's own packages; docs/architecture.md describes it.
+    # `inputs`, `values`, `mean`, `chosen_class`, `flag_kinds`, `reason_places`, `with_index_of` and
+    # `for_display` are the interface for Clearsum's own packages; see docs/architecture.md.
 
     def __init__(
         self,
@@ -172,30 +173,32 @@ class Explanation:
         return f"<Explanation of {self._row_count} by {len(self.components)} components>"
 
     def _repr_html_(self) -> str:
-        from clearsum.display.notebook import show_predictions  # Matplotlib is slow to import.
+        from clearsum.display.notebook import PlacedRow, show_predictions  # It imports Jinja.
 
-        rows = map(self._for_display, range(len(self)))
-        return show_predictions(self._explainer.metadata, rows, self._origin.count)
+        places, index = self._origin.places, self._origin.index
+        labels = [None] * len(self) if index is None else index.tolist()
+        rows = map(PlacedRow, places, labels, (row.for_display() for row in self))
+        return show_predictions(rows, self._origin.count)
 
-    def _for_display(self, row: int) -> dict[str, Any]:
-        """Return one row's results. In a multiclass model, they are the predicted class's."""
-        output = int(np.argmax(self.score[row]))
-        pairs = zip(self._explainer.metadata.features, self.values[row], strict=True)
-        index = self._origin.index
-        return {
-            "place": self._origin.places[row],
-            "index": None if index is None else index[row : row + 1].tolist()[0],
-            "points": None if self.points is None else self.points.total[row],
-            "values": {feature.name: decode_value(feature, value) for feature, value in pairs},
-            "prediction": self.prediction[row].item(),
-            "probability": None if self.probability is None else np.max(self.probability[row]),
-            "intercept": self._explainer.intercept[output],
-            "offset": None if self.offset is None else self.offset[row],
-            "contributions": self._terms[row, :, output].tolist(),
-            "reasons": self.reasons[row],
-            "reasons_for": self.reasons_for,
-            "flags": self.flags[row],
-        }
+    def for_display(self) -> Prediction:
+        """Return the first row's results, as notebooks and the service's pages take them."""
+        metadata, points = self._explainer.metadata, self.points
+        _, _, score, mean, contributions = self._arrays
+        inputs = self.inputs[0].tolist()
+        values = [*map(decode_value, metadata.features, inputs), *inputs[len(metadata.features) :]]
+        return Prediction(
+            metadata=metadata,
+            inputs=dict(zip(self._explainer.encoder.names, values, strict=True)),
+            flags={each["feature"]: each["kind"] for each in self.flags[0]},
+            predicted=self.prediction[0].item(),
+            mean=mean[0],
+            score=score[0],
+            intercept=self._explainer.intercept,
+            contributions=contributions[0],
+            points=points
+            and RowPoints(int(points.total[0]), points.base, points.contributions[0].tolist()),
+            reasons=self.reasons[0],
+        )
 
     @cached_property
     def prediction(self) -> NDArray[Any]:

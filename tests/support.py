@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -101,6 +102,12 @@ def as_records(frame):
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
+def form_for(model, record, **more):
+    """Return what a browser sends for the model's form, with a new ticket."""
+    typed = {f"input:{name}": record[name] for name in model.encoder.names}
+    return {"id": model.id, "ticket": uuid.uuid4().hex, **typed, **more}
+
+
 def tensors_of(records):
     kinds = {"region": "BYTES", "owner": "BOOL"}
     return [
@@ -181,6 +188,16 @@ def random_formula(random, outputs=1, features=4, pairs=3):
         for each in components
     )
     return Formula(made, components, tables, random.normal(size=outputs))
+
+
+def random_model(features, components):
+    """Return a regression's model file, with random tables."""
+    random = np.random.default_rng(0)
+    tables = tuple(
+        random.normal(size=[*(features[index].axis(len(each)).size for index in each), 1])
+        for each in components
+    )
+    return finished(Formula(tuple(features), tuple(components), tables, np.zeros(1)))
 
 
 def metadata_for(model, hierarchy="strong"):

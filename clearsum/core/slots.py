@@ -28,6 +28,16 @@ def slot_label(kind: SlotKind) -> str:
     return f"({kind})"
 
 
+def encode_value(feature: Feature, value: float | str | None) -> float:
+    """Undo `decode_value`."""
+    if value is None:
+        return math.nan
+    if not isinstance(feature, CategoricalFeature):
+        return float(value)
+    unnamed = len(feature.levels) if value == slot_label("rare") else UNSEEN_CODE
+    return feature.codes.get(str(value), unnamed)
+
+
 def decode_value(feature: Feature, value: float) -> float | str | None:
     """Undo the encoding, as far as it can be undone."""
     if math.isnan(value):

@@ -2,22 +2,25 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any
+from typing import NamedTuple
 
+from clearsum.display.prediction import Prediction
 from clearsum.display.rendering import make_environment
-from clearsum.display.waterfall import draw_waterfall
-from clearsum.format.metadata import Metadata
+from clearsum.display.waterfall import breakdown
 
-ROWS_SHOWN = 3
+ROWS_SHOWN, STEPS_SHOWN = 3, 12
 
 
-def show_predictions(metadata: Metadata, rows: Iterable[dict[str, Any]], count: int) -> str:
-    """Draw the first few of `rows`, which come from a batch of `count`."""
-    shown = []
-    for row in islice(rows, ROWS_SHOWN):
-        waterfall = draw_waterfall(
-            metadata, row["values"], row["intercept"], row["offset"], row["contributions"]
-        )
-        shown.append(row | {"labels": metadata.labels, "waterfall": waterfall})
+class PlacedRow(NamedTuple):
+    """`label` is from the index of a pandas frame, or None."""
+
+    place: int
+    label: object
+    prediction: Prediction
+
+
+def show_predictions(rows: Iterable[PlacedRow], count: int) -> str:
+    """Show the first few of `rows`, which come from a batch of `count`."""
+    shown = [(row, breakdown(row.prediction, STEPS_SHOWN)) for row in islice(rows, ROWS_SHOWN)]
     template = make_environment().get_template("notebook_explanation.html")
     return template.render(rows=shown, count=count)

@@ -144,7 +144,7 @@ class Encoder:
             problems = numbers.problems + percentage_problems(frame, name, feature, numbers)
         else:
             cells, places = distinct_cells(frame, name)
-            values = np.array([self._code(feature, cell) for cell in cells])[places]
+            values = np.array([self.level_code(feature, cell) for cell in cells])[places]
             readable, problems = np.ones(len(frame), bool), []
         if self.refuses_unseen:
             problems += frame.problems(readable & _is_unseen(feature, values), name, _why_unseen)
@@ -155,16 +155,16 @@ class Encoder:
         if isinstance(feature, NumericFeature):
             value = _json_number(cell, feature.kind == "boolean")
         else:
-            value = self._code(feature, cell)
+            value = self.level_code(feature, cell)
         if self.refuses_unseen and _is_unseen(feature, np.array([value]))[0]:
             raise ValueError(_why_unseen(cell))
         return value
 
     def _plain_codes(self, feature: CategoricalFeature) -> dict[str, float]:
-        codes = {level: self._code(feature, level) for level in feature.levels}
+        codes = {level: self.level_code(feature, level) for level in feature.levels}
         return {level: code for level, code in codes.items() if code >= 0}
 
-    def _code(self, feature: CategoricalFeature, cell: object) -> float:
+    def level_code(self, feature: CategoricalFeature, cell: object) -> float:
         level = read_level(cell)
         if level is None:
             return math.nan

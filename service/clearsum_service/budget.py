@@ -41,6 +41,9 @@ class Budget:
         self.places.discard(place)
         self.grant(place, 0)
 
+    def held_by(self, place: "Place") -> int:
+        return self._counted[place] + FREE_BYTES if place in self._counted else 0
+
     def grant(self, place: "Place", size: int) -> bool:
         """Let the place hold this many bytes in all, if there is room for them now."""
         wanted, before = max(size - FREE_BYTES, 0), self._counted.get(place, 0)
@@ -77,6 +80,11 @@ class Place:
 
     def __init__(self, budget: Budget, pace: Pace) -> None:
         self._budget, self.pace = budget, pace
+
+    @property
+    def held(self) -> int:
+        """The bytes that it holds, or 0 if they are all among its free ones."""
+        return self._budget.held_by(self)
 
     async def hold(self, size: int) -> None:
         """Hold this many bytes from now on, whether more than before or fewer. May raise a 429."""

@@ -31,6 +31,8 @@ SILENT_UPLOAD_SECONDS = 600.0
 REPORT_SECONDS = 120.0
 # For the recourse of all of a request's records, with the wait for those of other requests.
 RECOURSE_SECONDS = 20.0
+# For one step in making a page, with the wait for other pages; and for the recourse that it shows.
+PAGE_SECONDS, PAGE_RECOURSE_SECONDS = 20.0, 3.0
 # For a child process to use any processor time.
 IDLE_CHILD_SECONDS = 300.0
 # For a child process to end once it is killed, and for tidying the folder of jobs after any work.

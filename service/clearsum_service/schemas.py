@@ -8,7 +8,8 @@ from clearsum.model import Model
 
 from .decision import Result
 
-ReferenceText = Annotated[str, Field(max_length=256)]
+LONGEST_REFERENCE = 256
+ReferenceText = Annotated[str, Field(max_length=LONGEST_REFERENCE)]
 
 
 class PredictRequest(BaseModel):

@@ -49,8 +49,8 @@ def test_a_row_shows_itself_and_where_it_stood(claims):
     model, rows = claims
     row = model.explain(rows.rename(index={"c": "<b>"}))[1:][2]
     html = row._repr_html_()
-    assert "Row 4 of 6 (index &lt;b&gt;)" in html and html.count("<svg") == 1
-    assert f"age = {rows.age.iloc[3]}" in html
+    assert "Row 4 of 6 (index &lt;b&gt;)" in html and html.count("<table") == 1
+    assert f'age</bdi></th>\n<td class="value"><bdi>{rows.age.iloc[3]}<' in html
     assert repr(row).startswith("<Explanation of 1 row by")
 
 

@@ -200,7 +200,7 @@ def test_with_a_default_a_second_model_breaks_no_caller(files, records):
         unknown = client.post("/predict", json={"records": records, "model": "other"})
         assert refusal(unknown) == (404, "unknown_model")
         assert client.post("/jobs", content=b"a\n1\n").json()["model"]["name"] == "old"
-        assert client.get("/").text == client.get("/?model=old").text
+        assert 'action="./?model=old"' in client.get("/").text
 
         body = client.get("/docs.json").json()["paths"]["/predict"]["post"]["requestBody"]
         schemas = body["content"]["application/json"]["schema"]["anyOf"]

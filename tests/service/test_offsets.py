@@ -12,7 +12,7 @@ from clearsum.core.formula import Formula
 from clearsum.core.policy import Policy, Scorecard
 from clearsum.format.model_file import write_model_file
 from clearsum.scoring.offset import Offset
-from support import app_in_process, as_records, finished, tensors_of
+from support import app_in_process, as_records, finished, form_for, tensors_of
 
 AGE = NumericFeature(name="age", knots=(20, 60), pair_knots=(20, 60))
 FORMULA = Formula((AGE,), ((0,),), (np.array([[-1.0], [1], [0]]),), np.array([0.5]))
@@ -123,8 +123,8 @@ def test_a_decision_is_served_logged_shown_and_replayed(name, folder, cli, tmp_p
         (output,) = client.post(f"/v2/models/{name}/infer", json=request).json()["outputs"]
         assert output["data"] == local.offset.tolist()
 
-        form = {"id": model.id} | {str(place): records[0][n] for place, n in enumerate(names)}
-        page = client.post("/", params={"model": name}, data=form).text
+        form = form_for(model, records[0])
+        page = client.post(f"/?model={name}", data=form, follow_redirects=True).text
         assert "offset: tariff" in page and ("exposure: years" in page) == (name == "both")
     status, text, _ = cli("audit", "replay", "--audit", tmp_path / "log")
     assert status == 0 and text.startswith("7 the same bit for bit")

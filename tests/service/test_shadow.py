@@ -21,12 +21,13 @@ from clearsum_service.audit.stores.store import open_store
 from clearsum_service.deciding import shadow
 from clearsum_service.deciding.challenge import can_challenge
 from clearsum_service.monitoring import instruments
-from clearsum_service.web.inputs.form import example_fields
 from clearsum_service.web.inputs.large_json import PIECE_BYTES
+from clearsum_service.web.inputs.records import example_record
 from example_models.renew import STORED
 from support import (
     app_in_process,
     as_records,
+    form_for,
     free_port,
     metric,
     refusal,
@@ -172,13 +173,14 @@ def test_a_challenger_with_other_features_scores_both_routes(app, models, rows, 
     assert logged[0].result.received == [records[0][name] for name in challenger.encoder.names]
 
 
-def test_the_form_is_shadowed(start, models):
+def test_the_form_is_shadowed_and_a_what_if_is_not(start, models):
     (models / "challenger.onnx").write_bytes(shifted(models / "champion.onnx", 1))
     app, champion = start(), clearsum.load(models / "champion.onnx")
-    form = {str(place): each.text for place, each in enumerate(example_fields(champion))}
-    page = app.client.post("/", data=form | {"id": champion.id}).raise_for_status().text
-    assert app.settled(1) == (1, 0, 0) and "challenger" not in page
-    own = re.search(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", page)[0]
+    form = form_for(champion, example_record(champion))
+    page = app.client.post("/", data=form, follow_redirects=True).raise_for_status()
+    own = page.url.params["id"]
+    app.client.post(f"/what-if?id={own}", data=form | {"input:debt": "1"}).raise_for_status()
+    assert app.settled(1) == (1, 0, 0) and "challenger" not in page.text
     decided = app.client.get(f"/decisions/{own}").json()["score"]
     assert scores_of(app.logged([{"decision_id": own}])) == [pytest.approx(decided + 1)]
 

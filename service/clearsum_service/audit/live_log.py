@@ -28,7 +28,7 @@ from .outcomes.intake import OutcomeReport
 from .outcomes.requests import OutcomesRequest, record_request
 from .payload import unpack
 from .reader import MODELS_AT_ONCE, LogReader, Readers, Selection
-from .repeats import Claim, Recalled, claimed_rows
+from .repeats import Claim, Recalled, claimed_id, claimed_rows
 from .search import PAGE_BYTES, Cursor, Page, find_page, with_model_resolved
 from .stores.database import LogError
 from .stores.store import is_url, open_store
@@ -133,6 +133,11 @@ class DecisionLog:
             return found
         await place.hold(found.size * BYTES_TO_SHOW_A_BYTE)
         return await self._read(self._look_ups, partial(read, listed=found))
+
+    async def find_claimed(self, key: bytes, place: Place) -> tuple[dict[str, Any], ModelFile]:
+        """Like `find`, for the first decision that was made under a claim with this key."""
+        id = await self._read(self._recalls, lambda reader: claimed_id(reader.databases, key))
+        return await self.find(str(id or ""), place)
 
     async def search(
         self,

@@ -76,6 +76,15 @@ def claimed_rows(databases: Sequence[Database], claim: Claim) -> list[LogRow]:
     return []
 
 
+def claimed_id(databases: Sequence[Database], key: bytes) -> uuid.UUID | None:
+    """Return the id of the first decision that was made under a key, even if it was purged."""
+    for database in (each for each in databases if each.has_claims()):
+        for claim in (each for each in database.claims([key]) if each.first == 0):
+            for row in database.rows("chain = ? AND sequence = ?", claim.chain, claim.sequence):
+                return uuid.UUID(bytes=row.id)
+    return None
+
+
 def logged_batch(model: Model, recalled: Recalled) -> ScoredBatch:
     """Return the batch as its first caller saw it. `model` must be made from `recalled.file`.
 

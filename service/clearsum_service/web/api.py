@@ -17,12 +17,12 @@ from ..failures import Failure
 from ..worker import Worker
 from .calls.call import JOIN_WRITES, PACE, PLACE, WORKER, admit
 from .calls.replies import NO_ROUTE, Route, count_reply, latency_of
-from .routes import decisions, docs, health, inference, jobs, outcomes, pages, predict, recourse
+from .desk import deciding, home, results, search, what_if
+from .routes import decisions, docs, health, inference, jobs, outcomes, predict, recourse, report
 
-ROUTERS = [
-    module.router
-    for module in (predict, recourse, decisions, outcomes, health, inference, jobs, pages, docs)
-]
+FOR_PROGRAMS = (predict, recourse, decisions, outcomes, health, inference, jobs)
+FOR_PEOPLE = (home, deciding, results, what_if, search, report, docs)
+ROUTERS = [module.router for module in (*FOR_PROGRAMS, *FOR_PEOPLE)]
 ROUTES = [route for router in ROUTERS for route in router.routes if isinstance(route, Route)]
 # FastAPI's middleware and its solving of dependencies would double what a prediction costs under
 # load, so `Api` calls these functions itself. Each must take `call: MayPredict`, and nothing else.

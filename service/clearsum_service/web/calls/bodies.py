@@ -1,5 +1,6 @@
 """Read a request's body within the limits, refusing it at the first piece that breaks one."""
 
+import sys
 from collections.abc import AsyncIterator
 from http import HTTPStatus
 
@@ -59,10 +60,13 @@ async def pieces(call: Call, most_bytes: int) -> AsyncIterator[bytes]:
 
 
 async def read_body(
-    call: Call, guard: ShapeGuard | None = None, json_bytes: int | None = None
+    call: Call,
+    guard: ShapeGuard | None = None,
+    json_bytes: int | None = None,
+    most_bytes: int = sys.maxsize,
 ) -> bytearray:
-    """The guard sees the first `json_bytes`, or else everything."""
-    most_bytes = call.worker.settings.max_body_bytes
+    """The guard sees the first `json_bytes`, or else all. `most_bytes` can lower the limit."""
+    most_bytes = min(most_bytes, call.worker.settings.max_body_bytes)
     check_headers(call, most_bytes)
     # Many bodies that each grew in place would leave the heap full of holes.
     received, size = [], 0

@@ -10,6 +10,7 @@ from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
 from ...budget import Place
+from ...keys import Right
 from ...worker import Worker
 from .access import Need, check_access
 
@@ -32,6 +33,10 @@ class Call:
     def caller(self) -> str | None:
         client = self.request.scope.get("client")
         return self.key_name or (client[0] if client else None)
+
+    def may(self, right: Right) -> bool:
+        keys = self.worker.keys
+        return keys is None or right in keys.rights.get(self.key_name or "", ())
 
     @property
     def place(self) -> Place:

@@ -105,8 +105,9 @@ class Route(APIRoute):
     @classmethod
     def refuse(cls, request: Request, failure: Failure) -> Response:
         instruments.ERRORS.labels(failure.code).inc()
-        if request.headers.get("sec-fetch-mode") == "navigate":  # A person, in a browser.
-            response = page_response("error.html", failure.status, failure=failure)
+        if _is_from_a_person(request):
+            root = "../" * (request.scope["path"].count("/") - 1) or "./"
+            response = page_response("error.html", failure.status, failure=failure, root=root)
         else:
             response = json_response(cls.error_body(failure), failure.status)
         response.headers.update(FAILURE_HEADERS.get(failure.status, {}))
@@ -115,6 +116,12 @@ class Route(APIRoute):
     @staticmethod
     def error_body(failure: Failure) -> dict[str, Any]:
         return failure.body()
+
+
+def _is_from_a_person(request: Request) -> bool:
+    """A browser sends both headers when it opens a page, but over plain HTTP only the second."""
+    headers = request.headers
+    return headers.get("sec-fetch-mode") == "navigate" or "upgrade-insecure-requests" in headers
 
 
 def _let_go(error: BaseException | None) -> None:

@@ -20,6 +20,8 @@ def _typical(feature: Feature, shares: tuple[float, ...]) -> Any:
         return feature.levels[np.argmax(shares[: len(feature.levels)])] if feature.levels else None
     below = np.cumsum(shares[: len(feature.knots)])
     median = feature.knots[np.searchsorted(below, below[-1] / 2)]
+    if abs(median) <= np.finfo(float).tiny:  # A band's edge at 0 has a knot just below it.
+        median = 0
     return bool(median) if feature.kind == "boolean" else float(f"{median:.6g}")
 
 

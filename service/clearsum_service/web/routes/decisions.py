@@ -9,8 +9,6 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
-from clearsum.format.model_file import ModelFile
-
 from ...audit.live_log import DecisionLog
 from ...audit.reader import Selection, read_time
 from ...failures import Failure, invalid_request
@@ -73,12 +71,8 @@ async def search_decisions(call: MayReadDecisions, search: Annotated[Search, Que
     summary="Read a logged decision",
 )
 async def show_decision(call: MayReadDecisions, id: str) -> Response:
-    decision, _ = await find_decision(call, id)
+    decision, _ = await log_of(call).find(id, call.place)
     return json_response(decision)
-
-
-async def find_decision(call: Call, text: str) -> tuple[dict[str, Any], ModelFile]:
-    return await log_of(call).find(text, call.place)
 
 
 def log_of(call: Call) -> DecisionLog:

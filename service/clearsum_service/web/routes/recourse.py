@@ -82,15 +82,16 @@ async def recourse(call: MayPredict) -> Response:
     del body, request
     await call.place.hold(inputs.nbytes + count * RESULT_BYTES)
 
-    results: list[dict[str, Any]] = [each.as_dict() for each in await find_recourse(model, inputs)]
+    answers = await find_recourse(model, inputs, RECOURSE_SECONDS)
+    results: list[dict[str, Any]] = [each.as_dict() for each in answers]
     for result, reference in zip(results, references or (), strict=False):
         result["reference"] = reference
     return json_response({"model": identify(model), "results": results})
 
 
-async def find_recourse(model: Model, inputs: Floats) -> list[Recourse]:
+async def find_recourse(model: Model, inputs: Floats, seconds: float) -> list[Recourse]:
     """Rows go to the thread one at a time, so that requests take turns."""
-    deadline, answers = Deadline(RECOURSE_SECONDS), []
+    deadline, answers = Deadline(seconds), []
     try:
         for row in inputs:
             search = _THREAD.submit(model.recourse_encoded, row[None])

@@ -1,0 +1,79 @@
+"""Write one prediction's numbers as a person would: in full, and with no exponent."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+# Outside these sizes, a number written in full is a row of zeros that nobody can count.
+SMALLEST_IN_FULL, LARGEST_IN_FULL = 1e-15, 1e21
+# Smaller inputs may be years, which take no separator.
+SMALLEST_GROUPED = 10_000
+SMALLEST_SHARE = 1e-6
+# The exponential of more than this is no float.
+LARGEST_LOGARITHM = 709
+
+
+def _fits_in_full(number: float) -> bool:
+    return number == 0 or SMALLEST_IN_FULL <= abs(number) < LARGEST_IN_FULL
+
+
+def decimals_for(sizes: Iterable[float], digits: int = 4) -> int:
+    """Return the decimals that give the largest of some numbers this many digits."""
+    largest = max(map(abs, sizes), default=0)
+    if not 0 < largest < math.inf:
+        return 0
+    return max(digits - 1 - math.floor(math.log10(largest)), 0)
+
+
+def fixed(number: float, decimals: int, signed: bool = False) -> str:
+    """Numbers that stand in one column share their decimals."""
+    rounded = round(float(number), decimals)
+    sign = "−" if rounded < 0 else "+" * (signed and rounded > 0)
+    return sign + format(abs(rounded), f",.{decimals}f" if _fits_in_full(rounded) else ".4g")
+
+
+def amount(number: float, digits: int = 4) -> str:
+    """Keep every digit before the point, and at least `digits` in all."""
+    text = fixed(number, decimals_for([number], digits))
+    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+
+def exponential(logarithm: float) -> float:
+    return math.exp(min(logarithm, LARGEST_LOGARITHM))
+
+
+def factor(logarithm: float) -> str:
+    """Write what a step on a logarithmic scale multiplies by."""
+    number = exponential(logarithm)
+    return fixed(number, max(decimals_for([number], digits=3), 3 if number < 10 else 0))
+
+
+def as_typed(number: float, digits: int | None = None) -> str:
+    """Write an input so that it can be typed again. With no `digits`, it is exact."""
+    if not _fits_in_full(number):
+        return repr(float(number))
+    decimals = None if digits is None else decimals_for([number], digits)
+    return np.format_float_positional(number, decimals, trim="-")
+
+
+def as_given(number: float, digits: int | None = None) -> str:
+    """Write an input for reading."""
+    text = as_typed(number, digits)
+    if not SMALLEST_GROUPED <= abs(number) < LARGEST_IN_FULL:
+        return text
+    whole, point, fraction = text.partition(".")
+    return f"{int(whole):,}{point}{fraction}"
+
+
+def percentage(share: float, apart_from: float | None = None) -> str:
+    """It never reads as a certainty, nor as `apart_from` unless it is that."""
+    if share < SMALLEST_SHARE:
+        return f"under {SMALLEST_SHARE:.4%}"
+    if share > 1 - SMALLEST_SHARE:
+        return f"over {1 - SMALLEST_SHARE:.4%}"
+    decimals = max(decimals_for([100 * min(share, 1 - share)], digits=2), 1)
+    if apart_from is not None and apart_from != share:
+        while abs(share - apart_from) * 100 < 10.0**-decimals:
+            decimals += 1
+    return f"{share:.{decimals}%}"
