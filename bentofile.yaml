@@ -18,6 +18,7 @@ python:
     - "onnxruntime-gpu>=1.30; (sys_platform == 'linux' and platform_machine == 'x86_64') or (sys_platform == 'win32' and platform_machine == 'AMD64')"
     - "onnxruntime>=1.30; (sys_platform != 'linux' or platform_machine != 'x86_64') and (sys_platform != 'win32' or platform_machine != 'AMD64')"
     - "jinja2>=3.1"
+    - "llvmlite>=0.44"
     - "matplotlib>=3.9"
     - "openpyxl>=3.1"
     - "pyarrow>=18"

@@ -23,6 +23,11 @@ from clearsum.scoring.session import INPUT, OFFSET, Device, Session, output_name
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from clearsum.compiled.kernel import Kernel
+
+# A batch of this many rows and contributions is large, and is worth compiling a kernel for.
+LARGE_BATCH_ROWS, LARGE_BATCH_CONTRIBUTIONS = 500, 2**17
+
 
 def load(path: str | PathLike[str], device: Device = "cpu") -> "Model":
     """Open a model file.
@@ -74,9 +79,12 @@ class Model:
     """
 
     # `file`, `metadata`, `encoder`, `session`, `encode`, `explain_encoded` and `recourse_encoded`
-    # are the interface for Clearsum's own packages; docs/architecture.md describes it.
+    # are the interface for Clearsum's own packages, as is `graph_only`; docs/architecture.md
+    # describes it.
 
-    def __init__(self, file: ModelFile, name: str, device: Device = "cpu") -> None:
+    def __init__(
+        self, file: ModelFile, name: str, device: Device = "cpu", *, graph_only: bool = False
+    ) -> None:
         self.name = name
         self.id = file.id
         self.features = tuple(feature.name for feature in file.metadata.features)
@@ -86,6 +94,7 @@ class Model:
         self.encoder = Encoder(self.metadata.features, self.metadata.unseen, self.metadata.offsets)
         self.session = Session(file.content, device)
         self._explainer = Explainer(file, self.encoder)
+        self._graph_only = graph_only or device != "cpu"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_bytes, (self.file.content, self.name, self.session.device)
@@ -285,12 +294,23 @@ class Model:
         feed = {INPUT: inputs[:, : len(self.features)]}
         if (offset := total_offset(metadata.offsets, inputs)) is not None:
             feed[OFFSET] = offset[:, None]
-        self.session.run(feed, outputs)
+        self._scorer(rows).run(feed, outputs)
         return Explanation(self._explainer, inputs, feed.get(OFFSET), score, mean, terms)
 
     def recourse_encoded(self, inputs: Floats) -> list[Recourse]:
         """Return the recourse for what `encode` returned."""
         return self._recourse_finder.find(inputs, self._score_only)
+
+    def _scorer(self, rows: int) -> "Kernel | Session":
+        contributions = rows * len(self.metadata.components) * self.metadata.outputs
+        is_small = rows < LARGE_BATCH_ROWS or contributions < LARGE_BATCH_CONTRIBUTIONS
+        return self.session if is_small or self._graph_only else self._kernel or self.session
+
+    @cached_property
+    def _kernel(self) -> "Kernel | None":
+        from clearsum.compiled.kernel import checked_kernel  # LLVM is large, and seldom needed.
+
+        return checked_kernel(self.file, self.session)
 
     @cached_property
     def _recourse_finder(self) -> RecourseFinder:

@@ -162,7 +162,7 @@ def _plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         kind = pa.large_string() if pa.types.is_string_view(kind) else pa.large_binary()
         if pa.types.is_dictionary(column.type):
             column = column.cast(pa.dictionary(column.type.index_type, kind))
-    column = column.cast(kind)
+    column = column if column.type == kind else column.cast(kind)
     if isinstance(column, pa.ChunkedArray):
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     return column

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Container, Iterable
 
+import numpy as np
 import pyarrow as pa
 
 from clearsum.arrays import Ints
@@ -31,7 +32,7 @@ def distinct_cells(frame: Frame, name: str) -> tuple[list[object], Ints]:
     if pa.types.is_null(column.type):
         column = column.cast(pa.string())
     encoded = column.dictionary_encode(null_encoding="encode")
-    return encoded.dictionary.to_pylist(), encoded.indices.cast(pa.int64()).to_numpy()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy().astype(np.int64)
 
 
 class LevelMatcher:

@@ -144,7 +144,7 @@ class Encoder:
             problems = numbers.problems + percentage_problems(frame, name, feature, numbers)
         else:
             cells, places = distinct_cells(frame, name)
-            values = np.array([self.level_code(feature, cell) for cell in cells])[places]
+            values = np.array([self.level_code(feature, cell) for cell in cells]).take(places)
             readable, problems = np.ones(len(frame), bool), []
         if self.refuses_unseen:
             problems += frame.problems(readable & _is_unseen(feature, values), name, _why_unseen)

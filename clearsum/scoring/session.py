@@ -28,7 +28,7 @@ def output_name(link: Link) -> str:
 
 
 class Session:
-    def __init__(self, content: bytes, device: Device = "cpu") -> None:
+    def __init__(self, content: bytes, device: Device = "cpu", rows_in_a_run: int = 0) -> None:
         if device not in PROVIDERS:
             raise ClearsumError(f"the device must be cpu or cuda, not {device!r}")
         if PROVIDERS[device] not in onnxruntime.get_available_providers():
@@ -40,7 +40,7 @@ class Session:
         # This level folds constants. Higher ones fuse arithmetic, which could change the bits.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         self.device, self.provider = device, PROVIDERS[device]
-        self._rows_in_a_run = ROWS_IN_A_RUN[device]
+        self._rows_in_a_run = rows_in_a_run or ROWS_IN_A_RUN[device]
         try:
             self.runtime = onnxruntime.InferenceSession(
                 content, options, providers=[PROVIDERS[device]], enable_fallback=False

@@ -9,6 +9,7 @@ import pytest
 
 import clearsum
 from clearsum.caching import cached_property
+from clearsum.compiled import machine_code
 from clearsum.display.canvas import chart, new_axes
 from clearsum.scoring.attribution import Attributor
 
@@ -63,6 +64,23 @@ def test_a_child_draws_while_its_parents_thread_does():
     with beside(draw):
         inside.wait()
         assert finishes_in_a_fork(draw)
+
+
+def test_a_child_compiles_while_its_parents_thread_does(monkeypatch):
+    inside, compile_text = threading.Event(), machine_code._compile
+
+    def slowly(text):
+        inside.set()
+        time.sleep(0.3)
+        return compile_text(text)
+
+    def compile_nothing():
+        machine_code.CompiledFunction(lambda code: None, {})
+
+    monkeypatch.setattr(machine_code, "_compile", slowly)
+    with beside(compile_nothing):
+        inside.wait()
+        assert finishes_in_a_fork(compile_nothing)
 
 
 def test_a_property_is_worked_out_once_for_each_instance():

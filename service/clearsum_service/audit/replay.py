@@ -39,7 +39,7 @@ def replay(
 ) -> Tally:
     @lru_cache(MODELS_AT_ONCE)
     def load(model: str) -> Model:
-        return Model(reader.model_file(model), model, device)
+        return Model(reader.model_file(model), model, device, graph_only=True)
 
     tally = Tally()
 

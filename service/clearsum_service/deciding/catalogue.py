@@ -245,7 +245,7 @@ class Catalogue:
                 if check.failure:
                     fault = f"{check.claim} fails: {check.failure}"
                     raise ModelFileError(f"cannot load {path}: {fault}")
-            return Model(file, path.stem, self._device)
+            return Model(file, path.stem, self._device, graph_only=True)
         except ClearsumError:
             raise
         except Exception as error:  # No damage to one file may keep the others from loading.

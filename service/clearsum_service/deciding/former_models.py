@@ -18,6 +18,6 @@ class FormerModels:
     async def load(self, file: ModelFile, name: str) -> Model:
         async with self._loading:
             if (model := self._loaded.get((file.id, name))) is None:
-                model = await asyncio.to_thread(Model, file, name, self._device)
+                model = await asyncio.to_thread(Model, file, name, self._device, graph_only=True)
                 self._loaded[file.id, name] = model
             return model

@@ -62,7 +62,7 @@ def run(job: Job, device: Device) -> State:
             if order.most_bytes:
                 check_unpacked_size(here.file("input", options), order.most_bytes)
             counts = score_files(
-                Model(read_model_file(here.model), order.model.name, device),
+                Model(read_model_file(here.model), order.model.name, device, graph_only=True),
                 here.file("input", options),
                 here.file("result", options),
                 ScoreOptions(
