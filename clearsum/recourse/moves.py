@@ -8,8 +8,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, product
-from typing import Any
+from itertools import combinations
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from clearsum.arrays import Bools, Floats, Ints
 from clearsum.core.features import Axis, CategoricalFeature, NumericAxis
 from clearsum.core.formula import Component, Formula
 from clearsum.core.policy import Policy
+from clearsum.recourse.synergies import Places, Synergies
 from clearsum.recourse.values import LevelValues, NumberValues, Run
 
 MOST_FEATURES = 3
@@ -149,7 +149,7 @@ class Levers:
             lever = self._levers[place]
             shared = effects.get((place,), 0 * lever.coarse_slots)
             own_moves[place] = lever.weigh(own, row[place], shared, place in with_synergy)
-        return Moves(own_moves, synergies, len(now))
+        return Moves(own_moves, synergies)
 
 
 def _locate(axis: Axis, value: float) -> tuple[int, float]:
@@ -186,12 +186,11 @@ class Moves:
     """All of one row's moves, in flat arrays. A run is the moves from `starts` up to `stops`.
 
     `rises` add up the steps on which a run gains. So between two of its moves, none gains more than
-    the first does plus the difference of their rises. `synergy_rises` does the same for a synergy,
-    whatever the other features' values.
+    the first does plus the difference of their rises. `synergies` are by their number of features.
     """
 
     def __init__(
-        self, by_feature: dict[int, _OwnMoves], synergies: dict[Component, Floats], features: int
+        self, by_feature: dict[int, _OwnMoves], synergies: dict[Component, Floats]
     ) -> None:
         own = by_feature.values()
         self.values = np.concatenate([each.values for each in own])
@@ -204,81 +203,13 @@ class Moves:
         self.stops = lengths.cumsum()
         self.starts = self.stops - lengths
         coordinates = np.concatenate([each.coordinates for each in own])
-        self._slots = coordinates.astype(np.int64)
-        self._fractions = coordinates - self._slots
-        self._feature_count = features
-
-        first_move = dict(zip(by_feature, np.cumsum([0, *counts]).tolist(), strict=False))
-        used = {
-            place: slice(int(each.coordinates.min()), int(np.ceil(each.coordinates.max())) + 1)
-            for place, each in by_feature.items()
-        }
+        is_down = np.concatenate([each.is_down for each in own])
+        places = Places.of(self.features, coordinates, is_down, self.starts)
+        by_count: dict[int, dict[Component, Floats]] = defaultdict(dict)
+        for moved, table in synergies.items():
+            by_count[len(moved)][moved] = table
+        self.synergies = {count: Synergies(each, places) for count, each in by_count.items()}
         # For each feature, its part of the most that its synergies can add to any change.
-        self.bonuses = np.zeros(features)
-        cells, rises = [np.zeros(0)], [np.zeros(0)]
-        cell_count = rise_count = 0
-        layouts: dict[int, list[list[int]]] = defaultdict(list)
-        for moved, table in sorted(synergies.items()):
-            reach = [used[place] for place in moved]
-            self.bonuses[list(moved)] += max(table[tuple(reach)].max(), 0) / len(moved)
-            layout = [self._key(moved), cell_count]
-            for along, place in enumerate(moved):
-                lines = table[(*reach[:along], slice(None), *reach[along + 1 :])]
-                rises.append(_rises_along(lines.swapaxes(0, along), by_feature[place]))
-                layout += [table.shape[along], rise_count - first_move[place]]
-                rise_count += len(rises[-1])
-            cells.append(table.ravel())
-            cell_count += table.size
-            layouts[len(moved)].append(layout)
-        self._cells, self._synergy_rises = np.concatenate(cells), np.concatenate(rises)
-        self._layouts = {count: np.array(each).T for count, each in layouts.items()}
-
-    def synergies_of(self, features: Ints) -> Ints:
-        """For [count, sets] of rising features, return each set's synergy, or -1 if it has none."""
-        if len(features) not in self._layouts:
-            return np.full(features.shape[1], -1)
-        keys, wanted = self._layouts[len(features)][0], self._key(features)
-        places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-        return np.where(keys[places] == wanted, places, -1)
-
-    def synergy(self, synergies: Ints, moves: Sequence[Ints]) -> Floats:
-        """Read them at `moves`, which broadcast together, and have the synergies as a last axis."""
-        layout = self._layouts[len(moves)][:, synergies]
-        strides: list[Ints] = []
-        cell, stride = layout[1], np.ones_like(synergies)
-        for along in reversed(range(len(moves))):
-            cell = cell + stride * self._slots[moves[along]]
-            strides.insert(0, stride)
-            stride = stride * layout[2 + 2 * along]
-        # A move never ends on the last slot, which is for missing values, so all corners exist.
-        corners = [
-            self._cells[cell + sum(each for each, far in zip(strides, corner, strict=True) if far)]
-            for corner in product((False, True), repeat=len(moves))
-        ]
-        for each in reversed(moves):
-            fractions = self._fractions[each]
-            pairs = zip(corners[::2], corners[1::2], strict=True)
-            corners = [low + fractions * (high - low) for low, high in pairs]
-        return np.asarray(corners[0])
-
-    def synergy_rises(
-        self, synergies: Ints, count: int, along: int, firsts: Ints, lasts: Ints
-    ) -> Floats:
-        shifts = self._layouts[count][3 + 2 * along, synergies]
-        return np.asarray(
-            self._synergy_rises[lasts + shifts] - self._synergy_rises[firsts + shifts]
+        self.bonuses = sum(
+            (each.bonuses() for each in self.synergies.values()), np.zeros(len(places.ups))
         )
-
-    def _key(self, features: Ints | Component) -> Any:
-        return sum(each * self._feature_count**power for power, each in enumerate(features[::-1]))
-
-
-def _rises_along(lines: Floats, moves: _OwnMoves) -> Floats:
-    """`lines` has the feature's slots as its first axis."""
-    size = len(lines)
-    steps = (lines[1:] - lines[:-1]).reshape(size - 1, -1)
-    # The rises on the way up, and then those on the way down, which fall as the slots go up.
-    totals = np.zeros((2, size))
-    totals[0, 1:], totals[1, 1:] = steps.max(axis=1, initial=0), steps.min(axis=1, initial=0)
-    places = moves.coordinates + size * moves.is_down
-    return np.asarray(np.interp(places, np.arange(2 * size), totals.cumsum(axis=1).ravel()))

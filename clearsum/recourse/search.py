@@ -23,7 +23,7 @@ MOST_FIRST_BOXES, MOST_PARTS = 300_000, 30_000_000
 # Asking the model about one change costs as much as this many parts.
 PARTS_FOR_A_SCORE = 300
 # Few boxes are cut finely, since each round has a fixed cost. Many are cut in halves.
-PARTS_IN_A_ROUND, BOXES_IN_A_ROUND = 12_000, 8_000
+PARTS_IN_A_ROUND, BOXES_IN_A_ROUND = 6_000, 8_000
 
 
 Numbers = TypeVar("Numbers", Floats, Ints)
@@ -96,9 +96,9 @@ class _Search:
             self._to_beat[includes] = self._to_beat[includes].clip(max=change.size)
         self._synergies = {
             axes: synergies
-            for size in range(2, count + 1)
+            for size, stack in moves.synergies.items()
             for axes in combinations(range(count), size)
-            if (synergies := moves.synergies_of(features[list(axes)])).max(initial=-1) >= 0
+            if ((synergies := stack.find(features[list(axes)])) != stack.none).any()
         }
 
     def run(self) -> list[Change]:
@@ -154,16 +154,19 @@ class _Search:
         # [pieces, ..., boxes], with an axis for each feature.
         sizes = self._add_up(np.where(stops > firsts, moves.sizes[firsts], np.inf))
         gains = self._add_up(moves.gains[firsts])
-        rises = moves.rises[lasts] - moves.rises[firsts]
+        rises = self._add_up(moves.rises[lasts] - moves.rises[firsts])
         for axes, by_set in self._synergies.items():
-            own = np.flatnonzero(by_set[boxes.sets] >= 0)
-            synergies = by_set[boxes.sets[own]]
-            spread = [self._spread(firsts[axis].take(own, 1), axis) for axis in axes]
-            gains[..., own] += moves.synergy(synergies, spread)
-            for along, axis in enumerate(axes):
-                ends = firsts[axis].take(own, 1), lasts[axis].take(own, 1)
-                rises[axis][:, own] += moves.synergy_rises(synergies, len(axes), along, *ends)
-        might_do = gains + self._add_up(rises) >= goal.gain - goal.doubt
+            stack, synergies = moves.synergies[len(axes)], by_set[boxes.sets]
+            # Picking boxes out costs more than reading 0 for a few.
+            has_one = synergies != stack.none
+            own = slice(None) if has_one.mean() > 0.5 else np.flatnonzero(has_one)
+            nearest, furthest = (
+                [self._spread(each[axis][:, own], axis) for axis in axes]
+                for each in (firsts, lasts)
+            )
+            gains[..., own] += stack.gains(synergies[own], nearest)
+            rises[..., own] += stack.rises(synergies[own], nearest, furthest)
+        might_do = gains + rises >= goal.gain - goal.doubt
         places = np.flatnonzero(might_do & (sizes < self._limits(boxes.sets)))
 
         sizes, gains = sizes.ravel()[places], gains.ravel()[places]
