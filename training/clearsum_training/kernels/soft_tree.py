@@ -15,6 +15,7 @@ from torch import Tensor
 
 from clearsum.arrays import Ints
 from clearsum_training.kernels.bridge import Singles, from_lanes, to_lanes, uses_numba
+from clearsum_training.kernels.compiling import parallel_kernel
 from clearsum_training.kernels.lanes import WIDTH, add_to, load, sigmoid, splat, store
 
 
@@ -98,7 +99,7 @@ def _route(
         store(reach, 2 * node + 2, to_right)
 
 
-@njit(parallel=True, cache=True)
+@parallel_kernel
 def _forward(
     routing: Singles,
     leaves: Singles,
@@ -124,7 +125,7 @@ def _forward(
                         store(tables, (cell * outputs + output) * groups + group, total)
 
 
-@njit(parallel=True, cache=True)
+@parallel_kernel
 def _backward(
     routing: Singles,
     leaves: Singles,

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from clearsum.arrays import Bools, Ints
 from clearsum_training.kernels.bridge import Singles, from_lanes, to_lanes
+from clearsum_training.kernels.compiling import kernel, parallel_kernel
 from clearsum_training.kernels.lanes import WIDTH, add_to, load
 from clearsum_training.kernels.table_index import TableIndex
 
@@ -45,7 +46,7 @@ def _is_joint(strides: Ints, component: int) -> bool:
     return bool(strides.shape[1] > 2 and strides[component, 2] > 0)
 
 
-@njit(cache=True)
+@kernel
 def _corner(
     positions: Singles, axes: Ints, strides: Ints, component: int, row: int, corner: int
 ) -> tuple[np.int64, np.float32]:
@@ -61,7 +62,7 @@ def _corner(
     return offset, weight
 
 
-@njit(parallel=True, cache=True)
+@parallel_kernel
 def _read(
     tables: Singles,
     positions: Singles,
@@ -103,7 +104,7 @@ def _read(
                     add_to(scores, np.int64(at) * width + lane, value)
 
 
-@njit(parallel=True, cache=True)
+@parallel_kernel
 def _add(
     values: Singles,
     positions: Singles,

@@ -1,0 +1,52 @@
+"""Compile the CPU's kernels so that they also work in a read-only install and after a fork."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from types import FunctionType
+from typing import Any
+
+import numba
+
+_has_lost_threads = False
+
+
+def has_lost_threads() -> bool:
+    """A process forked after a fit has OpenMP's record of its threads, but not the threads.
+
+    There, PyTorch would wait for them for ever, and Numba's parallel loops would kill the process.
+    """
+    return _has_lost_threads
+
+
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    """`njit`, with its result kept on disk if there is anywhere to keep it."""
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # Numba may write neither beside the source nor in the user's home.
+        return numba.njit(**options)(function)
+
+
+def parallel_kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """A `kernel` that shares its `prange` loops among threads. Only Python can call it."""
+    # Numba's cache knows a function by its name and not its options, so this one needs its own.
+    twin = FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ = f"{function.__qualname__}_on_one_thread"
+    threaded, serial = kernel(function, parallel=True, **options), kernel(twin, **options)
+
+    @wraps(function)
+    def run(*arguments: Any) -> Any:
+        return (serial if _has_lost_threads else threaded)(*arguments)
+
+    return run
+
+
+def _note_fork() -> None:
+    global _has_lost_threads
+    with suppress(ValueError):  # Numba has not started its threads.
+        _has_lost_threads = bool(numba.threading_layer())
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(after_in_child=_note_fork)
