@@ -1,5 +1,6 @@
 """One prediction in words, in its model's own units. Notebooks and the service's pages share it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -142,10 +143,20 @@ class Prediction:
             f"The probability that {metadata.target} is {positive} is {chance}, which is {side} "
             f"the cut-off of {amount(100 * policy.cutoff, 6)}%."
         ]
-        if self.points:
+        return sentences + (self._in_points(self.points.total) if self.points else [])
+
+    def _in_points(self, total: int) -> list[str]:
+        policy = self.metadata.policy
+        cutoff, exact = cutoff_points(policy), _points_at(policy, self.score[0])
+        sentences = [
+            f"The case has {total} points, where more is better, and the cut-off lies at "
+            f"{amount(cutoff, ANSWER_DIGITS)}."
+        ]
+        # Rounding can carry the points onto the cut-off, or across it.
+        if abs(total - cutoff) <= 0.5 and not math.isclose(exact, total):
             sentences.append(
-                f"It has {self.points.total} points, where more is better, and the cut-off lies at "
-                f"{amount(cutoff_points(policy), 5)}."
+                f"What counts is the points before rounding, {amount(exact, ANSWER_DIGITS)}, which "
+                f"are just {'above' if exact > cutoff else 'below'} it."
             )
         return sentences
 
@@ -191,4 +202,8 @@ def _as_text(feature: Feature, value: float | str) -> str:
 
 
 def cutoff_points(policy: Policy) -> float:
-    return (policy.cutoff_score - policy.score_at(0)) * policy.points_for_each_unit
+    return _points_at(policy, policy.cutoff_score)
+
+
+def _points_at(policy: Policy, score: float) -> float:
+    return (score - policy.score_at(0)) * policy.points_for_each_unit

@@ -12,8 +12,6 @@ from clearsum.display.amounts import amount, decimals_for, exponential, factor, 
 from clearsum.display.prediction import ANSWER_DIGITS, Prediction, cutoff_points
 from clearsum.format.metadata import Metadata
 
-SCALES = {"logit": "Log-odds", "log": "Logarithm"}
-
 
 class Step(NamedTuple):
     """A component's `names` are its features. Each has one value, or an old one and a new one.
@@ -65,13 +63,12 @@ def breakdown(prediction: Prediction, most_steps: int | None = None) -> Waterfal
 def what_moved(before: Prediction, after: Prediction) -> Waterfall:
     """Go from one score of a model to another, by the terms that differ."""
     terms = ([*_offset_steps(each), *_component_steps(each)] for each in (before, after))
-    steps = [
-        _difference(old, new)
-        for old, new in zip(*terms, strict=True)
-        # Points are rounded as a running total, so they can move where the contribution does not.
-        if (new.sizes != old.sizes).any() or new.points != old.points
-    ]
-    steps = _largest_first(steps, before.ranked_outputs[0])
+    differences = [_difference(old, new) for old, new in zip(*terms, strict=True)]
+    moved = [each for each in differences if each.sizes.any()]
+    steps = _largest_first(moved, before.ranked_outputs[0])
+    # Points are rounded as a running total, so they can move where the contribution does not.
+    if rounding := sum(each.points for each in differences if not each.sizes.any()):
+        steps.append(Step(["Rounding of points"], np.zeros_like(before.score), rounding))
     return _waterfall(before, [_total("Decision", before), *steps, _total("What-if", after)], after)
 
 
@@ -162,6 +159,13 @@ def _outputs_shown(prediction: Prediction, other: Prediction) -> list[int]:
     return [first, *(each for each in other.ranked_outputs if each != first)][:2]
 
 
+def _scale(metadata: Metadata) -> str:
+    """Log-odds are those of the positive class, which need not be the one that reasons are for."""
+    if metadata.link == "logit":
+        return f"Log-odds of {metadata.labels[1]}"
+    return "Logarithm" if metadata.link == "log" else metadata.target
+
+
 def _columns(
     prediction: Prediction, steps: Sequence[Step], outputs: list[int]
 ) -> list[tuple[str, list[str]]]:
@@ -176,7 +180,7 @@ def _columns(
     sizes = [column([float(each.sizes[at]) for each in steps], decimals) for at in outputs]
     if metadata.task == "multiclass":
         return list(zip((f"Score of {metadata.labels[at]}" for at in outputs), sizes, strict=True))
-    scores = SCALES.get(metadata.link, metadata.target), sizes[0]
+    scores = _scale(metadata), sizes[0]
     if metadata.policy.points:
         return [("Points", column([each.points for each in steps], 0)), scores]
     if metadata.link == "log":

@@ -173,6 +173,7 @@ def test_a_typed_level_that_the_model_lacks_must_be_confirmed(page, site):
     reference = open_form(page, site, "wide", example=True)
     assert page.locator("#decide datalist option").count() == len(JOBS)
     retype(page, "occupation", "Self-employed, less than 7 yaers")
+    assert page.get_by_label("occupation").evaluate("own => own.scrollWidth <= own.clientWidth")
     press(page, "Decide")
     expect(page.locator(".problem")).to_contain_text("mean 'Self-employed, less than 7 years'?")
     page.get_by_label("Use it as an unseen level").check()

@@ -1,6 +1,7 @@
 """The words and the breakdown of one prediction."""
 
 import math
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 import clearsum
 from clearsum.core.slots import decode_value, encode_value
 from clearsum.display.amounts import amount, as_given, as_typed, fixed, percentage
+from clearsum.display.prediction import cutoff_points
 from clearsum.display.waterfall import breakdown, what_moved
 from example_models.renew import STORED
 from support import ROOT, as_records
@@ -113,11 +115,36 @@ def test_points_add_up_exactly_and_lie_on_the_predicted_side_of_the_cutoff(name,
             assert (steps.rows[-1].left < steps.cutoff) == is_adverse
 
 
+@pytest.mark.parametrize(("step", "side"), [(-0.01, "below"), (0.01, "above")])
+def test_points_that_round_to_the_cutoff_say_which_side_they_are_on(step, side, frame):
+    row = stored("format-2/binary").explain(frame[:1]).for_display()
+    policy = row.metadata.policy
+    exact = cutoff_points(policy) + step
+    near = replace(
+        row,
+        score=row.score * 0 + policy.score_at(exact),
+        points=row.points._replace(total=round(exact)),
+    )
+    assert near.sentences[-1].endswith(f"rounding, {amount(exact, 5)}, which are just {side} it.")
+    assert "rounding" not in row.sentences[-1]
+
+
+def test_points_that_move_only_by_rounding_are_no_components(frame):
+    model = stored("format-2/binary")
+    record, others = as_records(frame[:1])[0], set()
+    for income in frame.income[:20]:
+        moved = what_moved(shown(model, record), shown(model, record | {"income": income}))
+        *terms, total = numbers(moved, "Points")
+        assert sum(terms) == total
+        others |= {row.step.names[0] for row in moved.rows if "income" not in row.step.names}
+    assert others == {"Decision", "Rounding of points", "What-if"}
+
+
 def test_only_the_components_of_a_changed_feature_move():
     moved = what_moved(shown(LOANS, APPLICANT), shown(LOANS, APPLICANT | {"debt_ratio": 0.7}))
     own = {each.features for each in LOANS.metadata.components if "debt_ratio" in each.features}
     assert {row.step.names for row in moved.rows[1:-1]} == own
-    *terms, total = numbers(moved, "Log-odds")
+    *terms, total = numbers(moved, "Log-odds of default")
     assert sum(terms) == pytest.approx(total, abs=0.005)
 
 

@@ -285,6 +285,16 @@ def test_a_reference_in_the_form_of_an_id_is_found_with_its_corrected_outcome(ap
     assert re.search(history, words(app.get(address)))
 
 
+def test_amounts_have_separators_and_levels_have_none(app):
+    record = {"age": 10115, "area": 10115, "years": 1}
+    body = {"model": "claims", "records": [record], "references": ["large"]}
+    (result,) = app.post("/predict", json=body).json()["results"]
+    app.post("/outcomes", json={"outcomes": [{"reference": "large", "outcome": 12000}]})
+    text = words(app.get(f"/decision?id={result['decision_id']}"))
+    assert "age 10,115 used as" in text and "area 10115 used as (unseen)" in text
+    assert "What happened 12,000," in text and " 12,000" in words(app.get("/search?text=large"))
+
+
 @pytest.mark.parametrize("name", ["loans", "claims", "banded", "multiclass"])
 def test_a_forms_decision_is_that_of_predict_and_replays_and_exports(app, name, cli, tmp_path):
     path, log = app.folder / f"{name}.onnx", ("--audit", app.folder / "log")

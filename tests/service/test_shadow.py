@@ -173,6 +173,16 @@ def test_a_challenger_with_other_features_scores_both_routes(app, models, rows, 
     assert logged[0].result.received == [records[0][name] for name in challenger.encoder.names]
 
 
+def test_the_form_does_not_ask_for_a_challengers_features_and_its_shadow_says_so(app, models):
+    champion = clearsum.load(models / "champion.onnx")
+    assert f"input:{OTHER}" not in app.client.get("/").text
+    form = form_for(champion, example_record(champion))
+    page = app.client.post("/", data=form, follow_redirects=True).raise_for_status()
+    assert app.settled(1) == (0, 0, 1)
+    (logged,) = app.logged([{"decision_id": page.url.params["id"]}])
+    assert logged.result.score is None and "absent" in logged.result.problem
+
+
 def test_the_form_is_shadowed_and_a_what_if_is_not(start, models):
     (models / "challenger.onnx").write_bytes(shifted(models / "champion.onnx", 1))
     app, champion = start(), clearsum.load(models / "champion.onnx")

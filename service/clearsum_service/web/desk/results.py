@@ -16,7 +16,7 @@ from ..calls.pages import on_thread, show_page
 from ..calls.replies import Route
 from ..inputs.form import empty_fields, with_record
 from ..routes.recourse import find_recourse
-from .shown import Shown, decision_by_id, decision_by_ticket
+from .shown import Shown, decision_by_id, decision_by_ticket, outcome_text
 
 router = APIRouter(route_class=Route, include_in_schema=False)
 
@@ -43,6 +43,7 @@ async def show_decision(call: Call, shown: Shown) -> Response:
         offers_recourse=offers_recourse,
         recourse=recourse,
         as_text=as_text,
+        outcome_text=outcome_text,
         **await on_thread(_tables, shown, recourse),
     )
 
@@ -73,13 +74,17 @@ def _tables(shown: Shown, recourse: Recourse | None) -> dict[str, Any]:
         "steps": breakdown(shown.prediction),
         "fields": with_record(fields, shown.record),
         "options": options,
-        "used_instead": {name: _used_instead(shown, name) for name in shown.received},
+        "received": {name: _received(shown, name) for name in shown.received},
     }
 
 
-def _used_instead(shown: Shown, name: str) -> str:
-    """Return what the model took an input for, or nothing if that is what it received."""
+def _received(shown: Shown, name: str) -> tuple[str | None, str]:
+    """Return an input's text, and what the model took it for if that is something else."""
     cell, prediction = shown.received[name], shown.prediction
+    if cell is None:
+        return None, ""
+    # A level that came as a number, such as a postcode, takes no separator.
+    text = as_text(cell_text(cell) if name in shown.categories else cell)
     used, is_held = prediction.readings[name].used, prediction.flags.get(name) == "out_of_range"
-    is_same = cell == prediction.inputs[name] or as_text(cell) == used
-    return "" if is_same and not is_held else used
+    is_same = cell == prediction.inputs[name] or text == used
+    return text, "" if is_same and not is_held else used

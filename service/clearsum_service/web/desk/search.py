@@ -20,6 +20,7 @@ from ..calls.call import Call, MayReadDecisions
 from ..calls.pages import on_thread, see_other, show_page
 from ..calls.replies import Route
 from ..routes.decisions import log_of
+from .shown import outcome_text
 
 PAGE_DECISIONS = 50
 LISTED = ("decision_id", "time", "model", "reference", "caller", "purged")
@@ -101,7 +102,9 @@ def _listed(text: bytes) -> dict[str, Any]:
     prediction = decision.get("prediction")
     if prediction is not None and "probability" not in decision:
         prediction = amount(float(prediction), ANSWER_DIGITS)
-    return {key: decision.get(key) for key in LISTED} | {
-        "prediction": prediction,
-        "outcomes": [each["outcome"] for each in decision.get("outcome_history", ())],
-    }
+    history, outcome = decision.get("outcome_history"), None
+    if history:
+        latest = history[-1]["outcome"]
+        outcome = outcome_text(latest) + " (corrected)" * (latest is not None and len(history) > 1)
+    listed = {key: decision.get(key) for key in LISTED}
+    return listed | {"prediction": prediction, "outcome": outcome}

@@ -9,6 +9,8 @@ import numpy as np
 from clearsum.arrays import Floats
 from clearsum.caching import cached_property
 from clearsum.core.slots import encode_value
+from clearsum.core.tasks import Label
+from clearsum.display.amounts import as_given
 from clearsum.display.prediction import Prediction
 from clearsum.format.model_file import ModelFile
 from clearsum.model import Model
@@ -41,14 +43,24 @@ class Shown:
         """Under the model's names, whatever the caller called them."""
         return dict(zip(self.model.encoder.names, self.facts["received"].values(), strict=True))
 
+    @cached_property
+    def categories(self) -> set[str]:
+        return {each.name for each in self.model.metadata.features if each.kind == "categorical"}
+
     @property
     def record(self) -> dict[str, Any]:
         """Levels as they were received, since a rare or unseen one is known only from that."""
-        levels = {each.name for each in self.model.metadata.features if each.kind == "categorical"}
         return {
-            name: cell if name in levels else self.prediction.inputs[name]
+            name: cell if name in self.categories else self.prediction.inputs[name]
             for name, cell in self.received.items()
         }
+
+
+def outcome_text(outcome: Label | None) -> str:
+    """An amount is logged as a float, and a label as the model has it."""
+    if outcome is None:
+        return "(withdrawn)"
+    return as_given(outcome) if isinstance(outcome, float) else str(outcome)
 
 
 def fresh_decision(model: Model, batch: ScoredBatch, row: int) -> Shown:

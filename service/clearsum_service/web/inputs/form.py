@@ -27,6 +27,8 @@ from clearsum.scoring.offset import MEANINGS, Offset
 TYPED, BEFORE, UNSEEN = "input:", "before:", "unseen:"
 # A category with more levels than the first is typed, with the commonest as suggestions.
 MOST_CHOICES, MOST_SUGGESTIONS = 30, 2000
+# A field of the usual width shows this many characters. Levels often differ only at their ends.
+SHOWN_CHARACTERS = 24
 RANGE_DIGITS = 4
 REQUIRED = "It must be given"
 # A browser respells line breaks in a field's name.
@@ -51,6 +53,10 @@ class Field:
     @property
     def name(self) -> str:
         return self.input.name
+
+    @property
+    def has_long_levels(self) -> bool:
+        return any(len(each) > SHOWN_CHARACTERS for each in self.choices or self.suggestions)
 
     def key(self, kind: str = TYPED) -> str:
         """Return the name under which the browser sends it."""
