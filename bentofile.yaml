@@ -21,6 +21,7 @@ python:
     - "llvmlite>=0.44"
     - "matplotlib>=3.9"
     - "openpyxl>=3.1"
+    - "plotly>=7.3,<8"
     - "pyarrow>=18"
     - "pydantic>=2.9"
     - "python-dateutil>=2.9"

@@ -21,7 +21,7 @@ from clearsum.scoring.offset import total_offset
 from clearsum.scoring.session import INPUT, OFFSET, Device, Session, output_name
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from plotly.graph_objects import Figure
 
     from clearsum.compiled.kernel import Kernel
 
@@ -104,7 +104,7 @@ class Model:
         return f"<Model {self.name!r}: {metadata.task}, {len(metadata.components)} components>"
 
     def _repr_html_(self) -> str:
-        from clearsum.display.model_view import show_model  # Matplotlib is slow to import.
+        from clearsum.display.model_view import show_model  # Scoring needs no charts.
 
         return show_model(self.file, self.name)
 
@@ -211,7 +211,8 @@ class Model:
 
         A main effect is a curve, or a dot for each level, with its 95% interval. A pair is a heat
         map. A joint lattice has one for each two of its features, averaged over the others. Every
-        class of a multiclass model is drawn. With a log link, the values are relativities.
+        class of a multiclass model is drawn. The values are points for a scorecard, and
+        relativities with a log link. These are the charts of `clearsum report`.
 
         Parameters
         ----------
@@ -220,9 +221,9 @@ class Model:
 
         Returns
         -------
-        matplotlib.figure.Figure
-            A notebook shows it as a cell's result, and `savefig` saves it. It is not one of
-            pyplot's figures, so it opens no window and need not be closed.
+        plotly.graph_objects.Figure
+            A notebook shows it as a cell's result, with no extension and no network.
+            `write_html` saves it.
 
         Raises
         ------
@@ -231,9 +232,9 @@ class Model:
 
         Examples
         --------
-        >>> model.plot("age & region").savefig("age-by-region.png", dpi=200)
+        >>> model.plot("age & region").write_html("age-by-region.html")
         """
-        from clearsum.display.plot import plot_component  # Matplotlib is slow to import.
+        from clearsum.display.plot import plot_component  # Scoring needs no charts.
 
         return plot_component(self.file, find_component(self.metadata, name))
 

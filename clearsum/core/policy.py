@@ -79,6 +79,10 @@ class Policy(BaseModel):
         at_base = -self.adverse_sign * math.log(self.points.base_odds)
         return at_base + (points - self.points.base_score) / self.points_for_each_unit
 
+    def points_at(self, score: float) -> float:
+        """The inverse of `score_at`. They are not rounded."""
+        return (score - self.score_at(0)) * self.points_for_each_unit
+
     def running_points(self, running_scores: Floats) -> Ints:
         """Round running totals, not terms: their differences then add up to the rounded total."""
         assert self.points is not None

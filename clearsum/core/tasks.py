@@ -17,3 +17,12 @@ LINKS: dict[Task, Link] = {
 }
 # Each task has one of these metrics as its loss.
 LOSSES = ("log_loss", "rmse", "deviance", "pinball")
+LOSS_OF: dict[Task, str] = {
+    "binary": "log_loss",
+    "multiclass": "log_loss",
+    "regression": "rmse",
+    "quantile": "pinball",
+    "poisson": "deviance",
+    "gamma": "deviance",
+    "tweedie": "deviance",
+}

@@ -1,241 +1,176 @@
-"""A component's table: a curve for a main effect, and heat maps for the others."""
+"""A component's table as charts: a curve, steps or levels for a main effect, or heat maps."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import combinations, cycle
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
-from markupsafe import Markup
-from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
-from matplotlib.figure import Figure
 
-from clearsum.arrays import Floats, Ints
-from clearsum.core.features import Feature, NumericFeature
-from clearsum.core.formula import coarse_shares
-from clearsum.display import canvas
-from clearsum.display.canvas import LINE, Ticks, chart, new_axes, number, shorten, text_width
-from clearsum.display.ruler import make_ruler, slot_labels
-from clearsum.display.steps import Steps
+from clearsum.arrays import Floats
+from clearsum.core.features import Feature
+from clearsum.core.formula import Formula, coarse_shares
+from clearsum.core.slots import Slot, slots_of
+from clearsum.display.charts.chart import COLOURS, Chart
+from clearsum.display.charts.columns import column_chart, curve_chart, step_chart
+from clearsum.display.charts.heat_map import Colours, Side, heat_map
+from clearsum.display.charts.readings import Readings, Series, Volumes
+from clearsum.display.charts.rows import row_charts
+from clearsum.display.places import Place, describe_codes, first_slots, places_of, sums_at
+from clearsum.display.units import Units, training_volumes
 from clearsum.format.metadata import Metadata
 from clearsum.format.model_file import ModelFile
+from clearsum.format.printed import printed_formula
 
-UNITS = {"identity": "contribution", "logit": "log-odds", "softmax": "score", "log": "relativity"}
-DENSITY_HEIGHT = 0.16
-KNOTS_LABELLED = 6
-# As a share of a table's largest value. Centring leaves rounding noise within a band.
-FLAT = 1e-9
-
-
-@dataclass(frozen=True)
-class Picture:
-    title: str
-    svg: Markup
-    note: str = ""
+# With more levels than this, only those at the two ends get a row each.
+MOST_ROWS, ROWS_AT_EACH_END = 150, 15
+LONGEST_GRADE = 3
 
 
-@dataclass(frozen=True)
-class Panel:
-    """A chart that is yet to be drawn. `draw` sizes the figure for it, and adds its axes."""
+class Effects:
+    """Draws a model's components. A card's values are those that `clearsum tables` prints."""
 
-    title: str
-    draw: Callable[[Figure], Axes]
-    note: str
+    def __init__(self, file: ModelFile) -> None:
+        self.metadata, self.units = file.metadata, Units.of(file.metadata)
+        self.formula: Formula = printed_formula(file)
 
+    def charts(self, place: int) -> list[Chart]:
+        features = [self.formula.features[each] for each in self.formula.components[place]]
+        table = self.formula.tables[place]
+        if len(features) > 1:
+            return list(self._heat_maps(self.metadata.components[place].name, features, table))
+        (feature,) = features
+        shares = np.array(self.metadata.shares[feature.name])
+        series = list(self._series(feature, table, shares))
+        promise = {1: "never falls", -1: "never rises", 0: ""}[feature.monotone]
+        if promise and self.metadata.policy.points:
+            is_rising = feature.monotone * self.units.factor > 0
+            promise = "The points never fall." if is_rising else "The points never rise."
+        elif promise:
+            promise = f"The score {promise}."
+        slots = slots_of(feature, 1)
+        return main_effect_charts(self.metadata, feature, slots, shares, series, promise)
 
-def draw_component(file: ModelFile, place: int) -> Iterator[Picture]:
-    """Of a multiclass model's classes, draw only those that this component moves most."""
-    metadata, table = file.metadata, file.formula.tables[place]
-    outputs = np.argsort(-table.reshape(-1, metadata.outputs).std(axis=0), kind="stable")
-    if len(file.formula.components[place]) == 1:
-        shown = np.sort(outputs[: len(canvas.SERIES)])
-        panels = [_curve_panel(file, place, shown)]
-        some = f"The {len(shown)} classes that it moves most." * (len(shown) < len(outputs))
-    else:
-        panels = list(_heat_map_panels(file, place, outputs[:1]))
-        label = metadata.labels[outputs[0]] if metadata.outputs > 1 else None
-        some = f"For {label}, the class that it moves most." * (label is not None)
-    for panel in panels:
-        yield Picture(panel.title, chart(panel.draw)(Figure()), f"{panel.note} {some}".strip())
+    def _series(self, feature: Feature, table: Floats, shares: Floats) -> Iterator[Series]:
+        metadata, values = self.metadata, self.units.show(table)
+        margins, name = metadata.margins(feature.name), "95% interval"
+        if margins is None and feature.name in metadata.spreads:
+            margins = np.reshape(metadata.spreads[feature.name], table.shape)
+            name = "spread of the bags"
+        ends = None
+        if margins is not None and not metadata.card:
+            ends = np.sort(self.units.show(np.stack([table - margins, table + margins])), axis=0)
+            # A slot outside the order with no training rows has a convention, not an estimate.
+            ends[:, (shares == 0) & (np.arange(len(shares)) >= feature.axis().ordered)] = np.nan
+        for output in range(metadata.outputs):
+            yield Series(
+                str(metadata.labels[output]) if metadata.outputs > 1 else self.units.name,
+                values[:, output],
+                COLOURS[output % len(COLOURS)],
+                ends=None if ends is None else ends[..., output],
+                ends_name=name,
+                is_dashed=output >= len(COLOURS),
+            )
 
+    def _heat_maps(self, title: str, features: list[Feature], table: Floats) -> Iterator[Chart]:
+        """For each two of the features, yield a map for each output, on one scale of colours."""
+        metadata, units = self.metadata, self.units
+        shares = [coarse_shares(each, 2, np.array(metadata.shares[each.name])) for each in features]
+        for pair in combinations(range(len(features)), 2):
+            cells, others = table, [each for each in range(len(features)) if each not in pair]
+            for other in reversed(others):
+                cells = np.average(cells, axis=other, weights=shares[other])
+            names = " and ".join(features[each].name for each in others)
+            (across, columns), (up, rows) = (
+                self._side(features[each], shares[each], cells.swapaxes(0, along))
+                for along, each in enumerate(pair)
+            )
+            codes = describe_codes({each.name: each for each in columns + rows}.values())
+            note = f"Averaged over {names}. " * bool(others) + codes
+            cells = cells[np.ix_(first_slots(columns), first_slots(rows))]
+            if _wants_rows(across) > _wants_rows(up):
+                across, up, cells = up, across, cells.swapaxes(0, 1)
+            largest = float(np.abs(cells).max()) or 1.0
+            lowest, highest = np.sort(units.show(np.array([-largest, largest]))).tolist()
+            colours = Colours(units.name, lowest, units.neutral, highest, units.is_high_adverse)
+            for output, own in enumerate(units.show(cells).T):
+                of_class = f", for {metadata.labels[output]}" if metadata.outputs > 1 else ""
+                yield heat_map(title + of_class, across, up, own, colours, note)
 
-def every_panel(file: ModelFile, place: int) -> Iterator[Panel]:
-    """Cover every class, with notes that need no page around them."""
-    metadata, outputs = file.metadata, np.arange(file.metadata.outputs)
-    features = metadata.components[place].features
-    if len(features) > 1:
-        for panel, output in zip(_heat_map_panels(file, place, outputs), cycle(outputs)):
-            of_class = f"For {shorten(metadata.labels[output])}." if len(outputs) > 1 else ""
-            yield replace(panel, note=f"{panel.note} {of_class}".strip())
-        return
-    legend = "Grey bars: training rows."
-    if features[0] in metadata.standard_errors:
-        legend = f"Shading: 95% interval. {legend}"
-    elif features[0] in metadata.spreads:
-        legend = f"Shading: one standard deviation across the bags, not an interval. {legend}"
-    for some in np.array_split(outputs, -(-len(outputs) // len(canvas.SERIES))):
-        panel = _curve_panel(file, place, some)
-        yield replace(panel, note=f"{panel.note} {legend}".strip())
-
-
-def _curve_panel(file: ModelFile, place: int, outputs: Ints) -> Panel:
-    feature = file.formula.features[file.formula.components[place][0]]
-    draw = partial(_curve, file.metadata, feature, file.formula.tables[place], outputs)
-    return Panel(
-        feature.name, draw, {1: "Never falls.", -1: "Never rises.", 0: ""}[feature.monotone]
-    )
-
-
-def _heat_map_panels(file: ModelFile, place: int, outputs: Ints) -> Iterator[Panel]:
-    """For each two of the features, yield a map for each of `outputs`, on one scale of colours."""
-    metadata = file.metadata
-    features = [file.formula.features[each] for each in file.formula.components[place]]
-    shares = [coarse_shares(each, 2, np.array(metadata.shares[each.name])) for each in features]
-    for first, second in combinations(range(len(features)), 2):
-        cells, notes = file.formula.tables[place][..., outputs], []
-        for other in sorted(set(range(len(features))) - {first, second}, reverse=True):
-            cells = np.average(cells, axis=other, weights=shares[other])
-            notes.append(f"Averaged over {features[other].name}.")
-        across = _Side(features[first], shares[first], cells)
-        up = _Side(features[second], shares[second], cells.swapaxes(0, 1))
-        cells = cells[np.ix_(across.slots, up.slots)]
-        largest = float(np.abs(cells).max()) or 1.0
-        for own in cells.T:
-            draw = partial(_heat_map, metadata, own, largest, across, up)
-            yield Panel(metadata.components[place].name, draw, " ".join(notes))
-
-
-def _curve(
-    metadata: Metadata, feature: Feature, table: Floats, outputs: Ints, figure: Figure
-) -> Axes:
-    ruler = make_ruler(feature, np.array(metadata.shares[feature.name]))
-    margins = metadata.margins(feature.name)
-    if margins is None:  # The caption in macros.html says which of the two is drawn.
-        margins = np.reshape(metadata.spreads.get(feature.name, 0 * table), table.shape)
-    bands = np.stack([table - margins, table, table + margins])
-    bands, neutral = (np.exp(bands), 1) if metadata.link == "log" else (bands, 0)
-    legend_lines = 0 if metadata.outputs == 1 else 1 + (len(outputs) > 3)
-    top = 0.15 + 1.3 * LINE * legend_lines
-    axes = new_axes(2.1, bottom=ruler.ticks.height + 0.25, top=top, figure=figure)
-    axes.axhline(neutral, color=canvas.GREY, linewidth=0.6)
-    for rank, output in enumerate(outputs):
-        own, colour = bands[..., output], canvas.SERIES[rank]
-        if isinstance(feature, NumericFeature) and len(ruler.along):
-            knots = feature.knots
-            low, line, high = (np.interp(ruler.along, knots, each[: len(knots)]) for each in own)
-            axes.fill_between(ruler.line_places, low, high, color=colour, alpha=0.2, linewidth=0)
-            axes.plot(ruler.line_places, line, color=colour, linewidth=1.6)
-        dots = ruler.dot_places + ruler.bar_width * ((rank + 0.5) / len(outputs) - 0.5)
-        low, middle, high = own[:, ruler.slots]
-        axes.vlines(dots, low, high, color=colour, alpha=0.35, linewidth=4)
-        label = f" {shorten(metadata.labels[output], 14)}" if legend_lines else None
-        axes.plot(dots, middle, "os^Dv<"[rank], color=colour, markersize=4.5, label=label)
-    if legend_lines:
-        canvas.add_legend(axes)
-    add_density(axes, ruler.bar_places, ruler.bar_shares, ruler.bar_width)
-    ruler.ticks.draw(axes)
-    axes.set(xlabel=ruler.title, ylabel=UNITS[metadata.link])
-    return axes
+    def _side(self, feature: Feature, shares: Floats, cells: Floats) -> tuple[Side, list[Place]]:
+        """Slots outside the order are shown only if training filled them, or an edit set them."""
+        wording = self.metadata.policy.code_wording.get(feature.name, {})
+        places = places_of(feature, slots_of(feature, 2), cells, wording)
+        is_held = any(each.feature == feature.name for each in self.metadata.holds)
+        shown = [*places.own, *(each for each in places.apart if is_held or shares[each.slots[0]])]
+        labels = [each.label for each in shown]
+        ordered = 0 if places.kind == "levels" else len(places.own)
+        return Side(feature.name, labels, [each.name for each in shown], ordered), shown
 
 
-def add_density(axes: Axes, places: Floats, shares: Floats, width: float) -> None:
-    """Make room for grey bars below what has been drawn, and label the heights above them."""
-    low, high = axes.get_ylim()
-    marks = [
-        each
-        for each in axes.yaxis.get_major_locator().tick_values(low, high)
-        if low <= each <= high
-    ]
-    marks = [0.0 if abs(each) < 1e-9 * (high - low) else float(each) for each in marks]
-    axes.set_yticks(marks, canvas.distinct_numbers(marks))
-    axes.set_ylim(low - (high - low) * DENSITY_HEIGHT * 1.3, high)
-    heights = DENSITY_HEIGHT * shares / shares.max()
-    corners = [
-        [(x - width / 2, 0), (x - width / 2, y), (x + width / 2, y), (x + width / 2, 0)]
-        for x, y in zip(places, heights, strict=True)
-    ]
-    bars = PolyCollection(corners, color=canvas.PALE, linewidth=0)
-    bars.set_transform(axes.get_xaxis_transform())
-    axes.add_collection(bars, autolim=False)
+def main_effect_charts(
+    metadata: Metadata,
+    feature: Feature,
+    slots: Sequence[Slot],
+    shares: Floats,
+    series: Sequence[Series],
+    note: str = "",
+) -> list[Chart]:
+    """`shares` and each of the `series` have a value for each of the `slots`."""
+    units, volumes = Units.of(metadata), training_volumes(metadata, shares)
+    wording = metadata.policy.code_wording.get(feature.name, {})
+    places = places_of(feature, slots, np.column_stack([each.values for each in series]), wording)
+
+    def read(own: Sequence[Place], labels: Sequence[str]) -> Readings:
+        return Readings(
+            labels,
+            [f"{feature.name}: {each.name}" for each in own],
+            [each.only(first_slots(own)) for each in series],
+            units.name,
+            Volumes(volumes.name, sums_at(own, volumes.values)),
+            neutral=units.neutral,
+        )
+
+    if places.kind == "levels":
+        every = [*places.own, *places.apart]
+        readings = read(every, [each.name for each in every])
+        return _level_charts(feature, readings, len(places.own), note)
+    own = read(places.own, [each.label for each in places.own])
+    apart = read(places.apart, [each.label.removeprefix("code ") for each in places.apart])
+    note = f"{note} {describe_codes(places.apart)}".strip()
+    if places.kind == "bands":
+        return [step_chart(feature.name, places.edges, own.marked("steps"), note, apart)]
+    knots = np.array([each.value for each in slots[: len(own)]], np.float64)
+    return [curve_chart(feature.name, knots, own.marked("line"), note, apart)]
 
 
-class _Side:
-    """One side of a heat map: the slots that training filled, each as wide as the next.
-
-    `slots` are those shown, of which the first `knots` are in order. `marks` are the places of the
-    `labels`: the middle of a cell, or for a step the border between two.
-    """
-
-    def __init__(self, feature: Feature, shares: Floats, cells: Floats) -> None:
-        """The first axis of `cells` is this feature's."""
-        self.title = shorten(feature.name, 32)
-        labels, first_other = slot_labels(feature, 2), 0
-        knots: Ints = np.empty(0, np.int64)
-        named: dict[float, str] = {}
-        if isinstance(feature, NumericFeature):
-            first_other = len(feature.pair_knots)
-            knots, named = _knots_shown(feature, labels, cells[:first_other])
-        others = first_other + np.flatnonzero(shares[first_other:] > 0)
-        named |= {place: labels[slot] for place, slot in enumerate(others, start=len(knots))}
-        self.knots, self.slots = len(knots), np.concatenate([knots, others])
-        self.marks = np.array(sorted(named), np.float64)
-        self.labels = [named[each] for each in self.marks]
-        self.is_dense = bool((np.diff(self.marks) <= 1).any())
-
-
-def _knots_shown(
-    feature: NumericFeature, labels: list[str], cells: Floats
-) -> tuple[Ints, dict[float, str]]:
-    """Return the knots that get a cell, and the labels by their places among those cells."""
-    knots, steps = np.arange(len(cells)), Steps(feature.pair_knots)
-    if feature.kind == "boolean":
-        ends = np.unique(knots[[0, -1]])
-        return ends, {place: labels[knot] for place, knot in enumerate(ends)}
-    changes = np.abs(np.diff(cells, axis=0)[~steps.jumps])
-    if steps.are_bands and (changes <= FLAT * np.abs(cells).max()).all():
-        edges = steps.stop_of[1:][steps.jumps]
-        firsts = knots[np.concatenate([[True], steps.jumps])]
-        return firsts, {place + 0.5: steps.label(stop) for place, stop in enumerate(edges)}
-    named: dict[float, str] = {
-        knots[steps.stop_of == stop].mean(): steps.label(stop)
-        for stop in np.flatnonzero(steps.is_edge).tolist()
-    }
-    some = np.linspace(0, len(knots) - 1, min(len(knots), KNOTS_LABELLED)).round().astype(int)
-    clear = [knot for knot in some.tolist() if all(abs(knot - edge) > 1 for edge in named)]
-    return knots, named | {knot: labels[knot] for knot in clear}
+def _level_charts(feature: Feature, readings: Readings, levels: int, note: str) -> list[Chart]:
+    """Grades, codes and a declared order stay in order. Other levels go from the highest effect."""
+    values = np.array([each.values[:levels] for each in readings.series])
+    ranked = np.argsort(-values[values.std(axis=1).argmax()], kind="stable")
+    apart = np.arange(levels, len(readings))
+    if levels > MOST_ROWS:
+        order = np.arange(levels) if feature.monotone else ranked
+        every = column_chart(
+            f"{feature.name}: all {levels:,} levels",
+            readings.only(order).marked("line"),
+            note=f"{note} Zoom in, or hover, for their names.".strip(),
+        )
+        ends = np.concatenate([ranked[:ROWS_AT_EACH_END], ranked[-ROWS_AT_EACH_END:], apart])
+        title = f"{feature.name}: the {ROWS_AT_EACH_END} highest and lowest"
+        return [
+            replace(every, keywords=tuple(readings.labels)),
+            *row_charts(title, readings.only(ends)),
+        ]
+    has_order = feature.monotone or feature.kind == "boolean"
+    if not has_order and not all(map(_is_code, readings.labels[:levels])):
+        readings = readings.only(np.concatenate([ranked, apart]))
+    return row_charts(feature.name, readings, note)
 
 
-def _heat_map(
-    metadata: Metadata, cells: Floats, largest: float, across: _Side, up: _Side, figure: Figure
-) -> Axes:
-    """`cells` is [up, across], and `largest` is the size that gets the deepest colour."""
-    left, right = text_width(up.labels) + 0.45, 1.15
-    columns = len(across.slots)
-    width = max(canvas.WIDTH, left + right + 0.135 * columns * across.is_dense)
-    ticks = Ticks(across.marks, across.labels, (-0.5, columns - 0.5), width - left - right)
-    height = max(2.3, 0.135 * len(up.slots) * up.is_dense)
-    axes = new_axes(height, left, ticks.height + 0.25, right, width=width, figure=figure)
-    image = axes.imshow(
-        cells,
-        "RdBu_r",
-        vmin=-largest,
-        vmax=largest,
-        aspect="auto",
-        interpolation="none",
-        origin="lower",
-    )
-    for side, draw_line in ((across, axes.axvline), (up, axes.axhline)):
-        if 0 < side.knots < len(side.slots):
-            draw_line(side.knots - 0.5, color=canvas.INK, linewidth=0.8)
-    ticks.draw(axes)
-    axes.set_yticks(up.marks, up.labels)
-    axes.set(xlabel=across.title, ylabel=up.title)
+def _is_code(level: str) -> bool:
+    return len(level) <= LONGEST_GRADE or any(each.isdigit() for each in level)
 
-    span = width - left - right
-    bar = figure.colorbar(image, axes.inset_axes((1 + 0.1 / span, 0, 0.12 / span, 1)))
-    marks = np.array([-largest, 0, largest])
-    shown = np.exp(marks) if metadata.link == "log" else marks
-    bar.set_ticks(marks.tolist(), labels=[number(each, 3) for each in shown])
-    bar.set_label(UNITS[metadata.link])
-    return axes
+
+def _wants_rows(side: Side) -> int:
+    """Names read best from left to right, so the side that has more of them goes up."""
+    return sum(map(len, side.labels[side.ordered :])) if not side.ordered else 0

@@ -1,39 +1,59 @@
 """Charts of the whole model: importance, and loss against size."""
 
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from dataclasses import replace
 
-from clearsum.display import canvas
-from clearsum.display.canvas import chart, new_axes, number, shorten, text_width
-from clearsum.format.metadata import Metadata
+import numpy as np
 
-MOST_BARS = 20
-LOSS_NAMES = {"binary": "log loss", "multiclass": "log loss", "regression": "RMSE"}
+from clearsum.core.tasks import LOSS_OF
+from clearsum.display.charts.chart import COLOURS, Chart, axis, rule
+from clearsum.display.charts.columns import line_chart
+from clearsum.display.charts.readings import Readings, Series
+from clearsum.display.charts.rows import row_charts
+from clearsum.display.units import Units
+from clearsum.display.wording import TITLES
+from clearsum.format.metadata import ComponentInfo, Metadata
+from clearsum.format.model_file import ModelFile
 
-
-@chart
-def draw_importance(metadata: Metadata) -> Axes:
-    ranked = sorted(metadata.components, key=lambda each: -each.importance)[:MOST_BARS]
-    names = [shorten(each.name, 32) for each in ranked]
-    axes = new_axes(0.22 * len(ranked), left=text_width(names) + 0.2, right=0.7, bottom=0.3)
-    colours = [canvas.BLUE if len(each.features) == 1 else canvas.ORANGE for each in ranked]
-    bars = axes.barh(range(len(ranked)), [each.importance for each in ranked], 0.7, color=colours)
-    axes.bar_label(bars, [number(each.importance, 3) for each in ranked], padding=3)
-    axes.set_yticks(range(len(ranked)), names)
-    axes.set(xticks=[], ylim=(len(ranked) - 0.5, -0.5), xlabel="mean |contribution|")
-    axes.spines["bottom"].set_visible(False)
-    return axes
+MOST_BARS = 15
 
 
-@chart
-def draw_path(metadata: Metadata) -> Axes:
-    axes, path = new_axes(2.1, top=0.3), metadata.training.path
-    sizes, losses = [each.components for each in path], [each.loss for each in path]
-    axes.plot(sizes, losses, "o-", color=canvas.BLUE, markersize=4)
-    axes.axvline(len(metadata.components), color=canvas.RED, linestyle="--", label="this model")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.yaxis.set_major_formatter(lambda value, _: number(value))
-    name = "loss" if metadata.training.loss else LOSS_NAMES.get(metadata.task, "loss")
-    axes.set(xlabel="components", ylabel=f"held-out {name}")
-    canvas.add_legend(axes)
-    return axes
+def ranked_components(metadata: Metadata) -> list[tuple[int, ComponentInfo]]:
+    """Return each with its place in the model, from the most important."""
+    return sorted(enumerate(metadata.components), key=lambda each: -each[1].importance)
+
+
+def importance_name(metadata: Metadata) -> str:
+    return f"mean size, in {Units.of(metadata).score_name}"
+
+
+def importance_charts(metadata: Metadata) -> list[Chart]:
+    ranked = [info for _, info in ranked_components(metadata)]
+    names = [each.name for each in ranked[:MOST_BARS]]
+    sizes = abs(Units.of(metadata).factor) * np.array([each.importance for each in ranked])
+    quantity = importance_name(metadata)
+    readings = Readings(names, names, [Series(quantity, sizes[:MOST_BARS], mark="bars")], quantity)
+    note = f"The largest {MOST_BARS} of {len(ranked)}." * (len(ranked) > MOST_BARS)
+    charts = row_charts("Components by importance", readings, note)
+    return [replace(each, keywords=()) for each in charts]
+
+
+def path_chart(file: ModelFile) -> Chart:
+    metadata, path = file.metadata, file.metadata.training.path
+    sizes = np.array([each.components for each in path], np.float64)
+    losses = np.array([each.loss for each in path])
+    name = f"held-out {metadata.training.loss or TITLES[LOSS_OF[metadata.task]]}"
+    note = "As the components add up, largest first."
+    is_relative = False
+    if file.format_version == 1:
+        note = "From the quick fits that chose the size."
+        # Those fits measured a deviance for each unit of exposure, which no other figure is.
+        if is_relative := metadata.link == "log" and not metadata.training.loss:
+            name, losses = "loss, against the lowest", losses / (losses.min() or 1)
+    names = [f"components: {each.components}" for each in path]
+    series = [Series(name, losses, COLOURS[0], "joined")]
+    readings = Readings(names, names, series, name, is_share=is_relative)
+    bottom = axis("components") | ({"dtick": 1} if sizes.max() <= 8 else {})
+    note += f" The line marks this model's {len(metadata.components)}."
+    chart = line_chart("Loss against size", sizes, readings, bottom, note)
+    chart.layout["shapes"] += rule("x", len(metadata.components))
+    return chart

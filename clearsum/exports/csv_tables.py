@@ -49,6 +49,7 @@ def _write_curves(file: ModelFile, folder: Path) -> None:
 
 def _tables(file: ModelFile) -> Iterator[tuple[str, pa.Table]]:
     metadata, formula, index = file.metadata, file.formula, []
+    policy = metadata.policy
     for number, (info, component, cells) in enumerate(
         zip(metadata.components, formula.components, formula.tables, strict=True), start=1
     ):
@@ -67,15 +68,22 @@ def _tables(file: ModelFile) -> Iterator[tuple[str, pa.Table]]:
             columns[f"value:{feature}"] = [
                 None if slot.value is None else code_name(slot.value) for slot in slots
             ]
-        yield name, pa.table(columns | _numbers(file, "contribution", cells))
+        columns |= _numbers(file, "contribution", cells)
+        if policy.points:
+            columns["points"] = policy.points_for_each_unit * cells.ravel() + 0.0  # Never -0.
+        yield name, pa.table(columns)
 
     yield "components.csv", pa.Table.from_pylist(index)
     facts = {"id": file.id, "task": metadata.task, "link": metadata.link, "target": metadata.target}
     if metadata.task == "binary":
-        facts |= {"positive": str(metadata.labels[1]), "cutoff": str(metadata.policy.cutoff)}
+        facts |= {"positive": str(metadata.labels[1]), "cutoff": str(policy.cutoff)}
     facts |= {each.kind: each.name for each in metadata.offsets}
-    row = {key: [value] for key, value in facts.items()}
-    yield "model.csv", pa.table(row | _numbers(file, "intercept", formula.intercept))
+    row: dict[str, Any] = {key: [value] for key, value in facts.items()}
+    row |= _numbers(file, "intercept", formula.intercept)
+    if policy.points:
+        row["base_points"] = [policy.points_at(formula.intercept[0])]
+        row["cutoff_points"] = [policy.points_at(policy.cutoff_score)]
+    yield "model.csv", pa.table(row)
     levels = [
         {"feature": each.name, "level": level}
         for each in formula.features

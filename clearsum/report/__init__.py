@@ -1,1 +1,1 @@
-"""The report for a validator: one HTML file that fetches nothing."""
+"""The pages for a validator, on one model or two: each one HTML file that fetches nothing."""

@@ -13,7 +13,7 @@ from clearsum.cells.text import NameMatcher, loose_name
 from clearsum.core.centring import centre
 from clearsum.core.features import UNSEEN_CODE, CategoricalFeature, Feature, NumericFeature
 from clearsum.core.formula import coarse_shares, read_along, spread_rows
-from clearsum.core.slots import Slot, slots_of
+from clearsum.core.slots import Slot, SlotKind, slots_of
 from clearsum.errors import ClearsumError, quote
 from clearsum.format.metadata import ComponentInfo, Metadata
 from clearsum.model import Model
@@ -87,7 +87,7 @@ class CurvePoint:
     `share` is the new model's training weight there.
     """
 
-    kind: str
+    kind: SlotKind
     value: float | str | None
     share: float
     old: list[float]

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import clearsum
+from charts import charts_in, without_scripts, words_in
 from clearsum.core.features import CategoricalFeature, NumericFeature
 from clearsum.core.formula import Formula
-from clearsum.display import effects
 from clearsum.display.evidence import describe_detail
 from clearsum.format.metadata import Detail, Evidence, PathPoint
 from clearsum_cli.printing.summary import summarise
@@ -92,7 +92,7 @@ def test_a_long_list_of_detail_is_cut():
 
 def test_the_report_shows_them(cli, path, tmp_path):
     assert cli("report", path, "--out", tmp_path / "report.html")[0] == 0
-    page = (tmp_path / "report.html").read_text()
+    page = without_scripts((tmp_path / "report.html").read_text())
     for part in ("12.3", "steps at 30, 60", "years (1.00)", "a pair needs it", "95% interval"):
         assert part in page
     assert "region = &lt;b&gt;" in page and "<b>" not in page
@@ -102,26 +102,24 @@ def test_the_report_shows_them(cli, path, tmp_path):
 def test_the_path_is_described_as_each_format_means_it(cli, path, tmp_path):
     for file, is_old in ((path, False), (FORMAT_1, True)):
         cli("report", file, "--out", tmp_path / "report.html")
-        for text in (cli("inspect", file)[1], (tmp_path / "report.html").read_text()):
+        for text in (
+            cli("inspect", file)[1],
+            without_scripts((tmp_path / "report.html").read_text()),
+        ):
             assert ("quick fit" in text, "largest first" in text) == (is_old, not is_old)
 
 
 def test_format_1_claims_neither_evidence_nor_intervals(cli, tmp_path):
     assert cli("report", FORMAT_1, "--out", tmp_path / "report.html")[0] == 0
-    page = (tmp_path / "report.html").read_text()
+    page = without_scripts((tmp_path / "report.html").read_text())
     assert "one standard deviation across the 8 bags" in page and "95% interval" not in page
     assert "Evidence" not in page + cli("inspect", FORMAT_1)[1]
     for component in clearsum.load(FORMAT_1).describe()["components"]:
         assert component["evidence"] is component["stand_ins"] is None
 
 
-def test_the_shading_is_the_interval_of_the_table(path, monkeypatch):
-    drawn = []
-    monkeypatch.setattr(
-        effects.Axes, "fill_between", lambda _, *edges, **style: drawn.extend(edges)
-    )
+def test_the_shading_is_the_interval_of_the_table(path):
     model = clearsum.load(path)
-    assert "95% interval" in model._repr_html_()
-    _, low, high = drawn
-    assert low.tolist() == model.table("age")["lower"].to_pylist()[:3]
-    assert high.tolist() == model.table("age")["upper"].to_pylist()[:3]
+    page, table = model._repr_html_(), model.table("age").to_pydict()
+    assert "95% interval" in words_in(page)
+    assert charts_in(page)["age"]["data"][0]["y"] == table["lower"][:3] + table["upper"][2::-1]

@@ -7,11 +7,13 @@ import pandas as pd
 import pytest
 
 import clearsum
+from charts import charts_in, words_in
 from clearsum.core.features import CategoricalFeature, NumericFeature
 from clearsum.core.formula import Formula
 from clearsum.format.finishing import BrokenPromiseError
 from clearsum.format.model_file import FORMAT_VERSION, GRAPH_BUILDERS
 from clearsum.format.probes import probe_rows
+from clearsum.report.script import page_script
 from support import app_in_process, finished
 
 LEVELS = tuple(f"shop {code}" for code in range(5000))
@@ -62,8 +64,9 @@ def test_the_report_and_the_tables(cli, path, tmp_path):
     data, report = tmp_path / "data.csv", tmp_path / "report.html"
     pd.DataFrame({"shop": LEVELS, "age": 30, "y": range(5000)}).to_csv(data, index=False)
     assert cli("report", path, "--data", data, "--out", report)[0] == 0
-    assert "24 of 5000 levels" in report.read_text() and "FAILS" not in report.read_text()
-    assert report.stat().st_size < 500_000
+    page = report.read_text()
+    assert set(charts_in(page)["shop: all 5,000 levels"]["data"][0]["x"]) == set(LEVELS)
+    assert "FAILS" not in words_in(page) and len(page) - len(page_script()) < 300 * len(LEVELS)
     assert cli("tables", path, "--out", tmp_path / "tables")[0] == 0
     assert pd.read_csv(tmp_path / "tables/001-shop.csv")["value:shop"][:5000].tolist() == [*LEVELS]
 

@@ -37,9 +37,9 @@ def weights_of(value, slots, known_levels):
     return {lower_slot: share, upper_slot: 1 - share}
 
 
-def scores_by_hand(folder, records, ending=""):
+def scores_by_hand(folder, records, ending="", start="intercept", term="contribution"):
     (model,), levels = read(folder / "model.csv"), read(folder / "levels.csv")
-    scores = [float(model[f"intercept{ending}"])] * len(records)
+    scores = [float(model[start + ending])] * len(records)
     if "exposure" in model:
         scores = [scores[0] + math.log(each[model["exposure"]]) for each in records]
     for component in read(folder / "components.csv"):
@@ -54,7 +54,7 @@ def scores_by_hand(folder, records, ending=""):
             weights = list(map(weights_of, (record[name] for name in names), slots, known))
             for corner in product(*weights):
                 weight = math.prod(own[slot] for own, slot in zip(weights, corner, strict=True))
-                scores[row] += weight * float(cells[corner][f"contribution{ending}"])
+                scores[row] += weight * float(cells[corner][term + ending])
     return scores
 
 
@@ -86,6 +86,19 @@ def test_a_log_link_has_relativities(check, claims_path):
     folder = check(claims_path, claims_frame(50, seed=1))
     for row in read(next(folder.glob("001-*"))):
         assert float(row["relativity"]) == pytest.approx(math.exp(float(row["contribution"])))
+
+
+def test_a_scorecard_has_points(check, model_folder, new_rows, tmp_path):
+    policy = {"points": {"base_score": 500, "points_to_double": 40}, "cutoff": 0.3}
+    model = clearsum.edit(
+        clearsum.load(model_folder / "binary.onnx"), [{"policy": policy, "why": "x"}]
+    )
+    model.export(tmp_path / "card.onnx")
+    folder, result = check(tmp_path / "card.onnx", new_rows), model.explain(new_rows)
+    points = np.array(scores_by_hand(folder, as_records(new_rows), "", "base_points", "points"))
+    assert points.round().tolist() == result.points.total.tolist()
+    cutoff = float(read(folder / "model.csv")[0]["cutoff_points"])
+    assert ((points < cutoff) == (result.prediction == "yes")).all()
 
 
 def test_joint_lattices_rare_levels_and_formulas(check, new_rows):

@@ -1,22 +1,24 @@
-"""`Model.plot`, and how steps are drawn."""
+"""`Model.plot`, and so the charts of components that the report shares."""
 
-import io
+import html
 import subprocess
 import sys
 from dataclasses import replace
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 import clearsum
+from charts import ends_of, trace
 from clearsum.core.features import CategoricalFeature, NumericFeature
 from clearsum.core.formula import Formula
+from clearsum.display.numerals import number
 from example_models.renew import STORED
 from support import ROOT, finished
 
 AGE = NumericFeature(name="age", knots=(20, 30, 60), pair_knots=(20, 60), special=(-1,))
-REGION = CategoricalFeature(name="region", levels=("north", r"$\bad$"), pair_levels=2)
+REGION = CategoricalFeature(name="region", levels=("north", "south"), pair_levels=2)
+EFFECT = "effect on y"
 
 
 def steps_at(*edges):
@@ -30,119 +32,124 @@ def model_of(*features, outputs=1):
     def bands(feature, order):
         axis = feature.axis(order)
         is_new = np.ones(axis.size, bool)
-        if isinstance(feature, NumericFeature) and feature is not AGE:
+        if isinstance(feature, NumericFeature) and feature.name != "age":
             is_new[1 : axis.ordered] = np.diff(axis.knots) < 1e-9
         return is_new.cumsum()
 
     components, tables = [(0,), (1,), (0, 1)], []
     for own in components:
-        cells = random.normal(size=(*[20] * len(own), outputs))
+        cells = random.normal(size=(*[70] * len(own), outputs))
         tables.append(cells[np.ix_(*(bands(features[each], len(own)) for each in own))])
     formula = Formula(features, tuple(components), tuple(tables), np.zeros(outputs))
     errors = {(0,): np.full(tables[0].shape, 0.1)}
     return clearsum.Model(finished(formula, standard_errors=errors), "model")
 
 
-def ticks(axis):
-    labels = (each.get_text() for each in axis.get_ticklabels())
-    return dict(zip(labels, axis.get_ticklocs().tolist(), strict=True))
+def plotted(model, name):
+    return model.plot(name).to_dict()
 
 
-def captions(figure):
-    return [each.get_text().replace("\n", " ") for each in figure.texts]
+def caption(model, name):
+    return html.unescape(model.plot(name).layout.title.text.replace("<br>", " "))
 
 
 def test_a_main_effect_is_its_table_with_its_interval():
     model = model_of(AGE, REGION)
-    figure, table = model.plot("age"), model.table("age").to_pydict()
-    (axes,) = figure.axes
-    _, curve, dots = axes.lines
-    assert [*curve.get_ydata(), *dots.get_ydata()] == table["contribution"]
-    outline = np.unique(axes.collections[0].get_paths()[0].vertices[:, 1])
-    assert outline == pytest.approx(sorted(table["lower"][:3] + table["upper"][:3]))
-    assert "95% interval" in captions(figure)[0]
+    table, chart = model.table("age").to_pydict(), plotted(model, "age")
+    shading, curve, _, dots, _ = chart["data"]
+    assert curve["x"] == [20, 30, 60]
+    assert curve["y"] + dots["y"] == table["contribution"]
+    assert shading["y"] == table["lower"][:3] + table["upper"][2::-1]
+    assert ends_of(dots) == pytest.approx(np.array([table["lower"][3:], table["upper"][3:]]))
+    assert chart["layout"]["xaxis2"]["ticktext"] == ["−1", "(missing)"]
+    assert "95% interval" in caption(model, "age")
 
 
 def test_no_interval_is_claimed_where_the_file_has_none():
-    assert "Shading" not in captions(model_of(AGE, REGION).plot("region"))[0]
+    assert "error_x" not in trace(plotted(model_of(AGE, REGION), "region"), EFFECT)
     old = clearsum.load(ROOT / "tests/fixtures/format-1/binary.onnx")
-    assert "not an interval" in captions(old.plot("income"))[0]
+    assert "not an interval" in caption(old, "income")
+    assert "95% interval" not in html.unescape(str(plotted(old, "income")))
 
 
 def test_every_class_is_drawn():
-    model = model_of(AGE, REGION, outputs=7)
-    legends = [each.get_legend().texts for each in model.plot("age").axes]
-    assert [text.get_text() for texts in legends for text in texts] == list("0123456")
+    model = model_of(AGE, REGION, outputs=9)
+    curves = [each for each in model.plot("age").data if each.showlegend is None]
+    assert [each.name for each in curves] == list("012345678")
+    assert len({(each.line.color, each.line.dash) for each in curves}) == 9
 
     figure = model.plot("region & age")
-    assert captions(figure) == [f"age & region For {each}." for each in range(7)]
-    for output, axes in enumerate(figure.axes):
-        cells = model.file.formula.tables[2][..., output].T
-        np.testing.assert_array_equal(axes.images[0].get_array(), cells)
-    assert len({axes.images[0].get_clim() for axes in figure.axes}) == 1
-    boxes = [axes.get_tightbbox() for axes in figure.axes]
-    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
-    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+    assert len(figure.data) == len(figure.layout.annotations) == 9
+    for output, own in enumerate(figure.data):
+        np.testing.assert_array_equal(own.z, model.file.formula.tables[2][..., output].T)
+    assert len({(each.zmin, each.zmax) for each in figure.data}) == 1
+    domains = [figure.layout[each.yaxis.replace("y", "yaxis")].domain for each in figure.data]
+    assert (np.diff(np.ravel(domains[::-1])) > 0).all()
 
 
 def test_a_joint_lattice_has_a_map_for_each_two_features():
     model = clearsum.load(STORED / "joint.onnx")
     joint = max(model.metadata.components, key=lambda each: len(each.features))
-    notes, count = captions(model.plot(joint.name)), len(joint.features)
-    assert len(notes) == count * (count - 1) // 2 * model.metadata.outputs > 1
-    assert all("Averaged over" in each for each in notes)
+    notes = [each.text for each in model.plot(joint.name).layout.annotations]
+    assert len(notes) == 3 and all("Averaged over" in each for each in notes)
 
 
 @pytest.mark.parametrize("ends", [((), ()), ((-50,), ()), ((-50,), (9e4,))])
-def test_bands_are_steps_with_one_tick_at_each_edge(ends):
+def test_bands_are_steps_that_name_their_edges(ends):
     knots = (*ends[0], *steps_at(0, 12.75, 12345), *ends[1])
     model = model_of(NumericFeature(name="debt", knots=knots, pair_knots=knots), AGE)
-    (axes,) = model.plot("debt").axes
-    marks = ticks(axes.xaxis)
-    assert list(marks) == ["0", "12.75", "12,345", "(missing)"]
-    x, y = axes.lines[1].get_data()
-    is_jump = np.abs(np.diff(y)) > 1e-9
-    assert x[1:][is_jump].tolist() == x[:-1][is_jump].tolist() == list(marks.values())[:3]
-    rows = {"debt": [-1, 0, 12.75, 12345], "age": [20] * 4}
-    middles = [marks["0"] + each for each in (-0.5, 0.5, 1.5, 2.5)]
-    assert np.interp(middles, x, y) == pytest.approx(model.explain(rows).contributions[:, 0])
-    assert x[0] < middles[0] < middles[-1] < x[-1]
-
-    (axes,) = model.plot("debt & age").axes
-    assert ticks(axes.xaxis) == {"0": 0.5, "12.75": 1.5, "12,345": 2.5, "(missing)": 4}
-    first_row = axes.images[0].get_array()[0, :4].tolist()
-    assert first_row == pytest.approx(model.explain(rows).contributions[:, 2])
+    contributions = model.explain({"debt": [-1, 0, 12.75, 12345], "age": [20] * 4}).contributions
+    chart, (cells,) = plotted(model, "debt"), model.plot("debt & age").data
+    steps, bottom = trace(chart, EFFECT), chart["layout"]["xaxis"]
+    assert (bottom["tickvals"], bottom["ticktext"]) == ([0.5, 1.5, 2.5], ["0", "12.75", "12,345"])
+    names = ["under 0", "from 0 to under 12.75", "from 12.75 to under 12,345", "from 12,345"]
+    assert [each.replace("<br>", " ") for each in cells.x[:4]] == names
+    assert all(
+        f"debt: {name}<" in text for name, text in zip(names, steps["hovertext"], strict=True)
+    )
+    assert steps["y"] == pytest.approx(contributions[:, 0])
+    assert cells.z[0][:4] == pytest.approx(contributions[:, 2])
 
 
-def test_a_single_step_and_a_step_in_a_curve():
-    single = NumericFeature(name="single", knots=steps_at(30), pair_knots=steps_at(30))
+def test_a_step_in_a_curve_names_both_of_its_sides():
     knots = (0, 10, 20, *steps_at(47), 80, 100)
-    model = model_of(single, NumericFeature(name="curve", knots=knots, pair_knots=knots))
-    assert list(ticks(model.plot("single").axes[0].xaxis)) == ["30", "(missing)"]
-    marks = ticks(model.plot("curve").axes[0].xaxis)
-    assert marks["47"] == pytest.approx(0.47) and "50" not in marks
-    (axes,) = model.plot("single & curve").axes
-    assert ticks(axes.xaxis) == {"30": 0.5, "(missing)": 2}
-    assert ticks(axes.yaxis)["47"] == 3.5 and max(map(len, ticks(axes.yaxis))) == len("(missing)")
+    model = model_of(replace(AGE, knots=knots, pair_knots=(0, 100)), REGION)
+    curve = trace(plotted(model, "age"), EFFECT)
+    assert curve["x"] == list(knots)
+    assert "under 47" in curve["hovertext"][3] and "from 47" in curve["hovertext"][4]
 
 
 def test_a_boolean_with_a_step_has_two_values():
     knots = (0, *steps_at(1))
     owner = NumericFeature(name="owner", kind="boolean", knots=knots, pair_knots=knots)
-    model = model_of(owner, replace(REGION, levels=("north", "south")))
-    rows = {"owner": [False, True, None], "region": ["north"] * 3}
-    contributions = model.explain(rows).contributions
-    (dots,), (cells,) = model.plot("owner").axes, model.plot("owner & region").axes
-    assert ticks(dots.xaxis) == ticks(cells.xaxis) == {"false": 0, "true": 1, "(missing)": 2}
-    assert dots.lines[1].get_ydata() == pytest.approx(contributions[:, 0])
-    assert cells.images[0].get_array()[0].tolist() == pytest.approx(contributions[:, 2])
+    model = model_of(owner, REGION)
+    contributions = model.explain({"owner": [False, True, None], "region": ["north"] * 3})
+    chart = plotted(model, "owner")
+    assert chart["layout"]["yaxis"]["ticktext"] == ["false", "true", "(missing)"]
+    assert trace(chart, EFFECT)["x"] == pytest.approx(contributions.contributions[:, 0])
 
 
-def test_a_plot_shows_and_saves_with_users_text_as_it_is():
-    figure = model_of(AGE, REGION).plot("region")
-    assert r"$\bad$" in "".join(ElementTree.fromstring(figure._repr_svg_()).itertext())
-    figure.savefig(file := io.BytesIO(), format="png")
-    assert file.getvalue().startswith(b"\x89PNG")
+def test_all_of_sixty_levels_are_drawn_and_grades_keep_their_order():
+    shops = tuple(f"shop {each}" for each in range(60, 0, -1))
+    grade = CategoricalFeature(name="grade", levels=tuple("CDEABF"), pair_levels=2)
+    model = model_of(CategoricalFeature(name="shop", levels=shops, pair_levels=2), grade)
+    assert model.plot("grade").layout.yaxis.ticktext[:6] == tuple("ABCDEF")
+    labels = [text for axis in model.plot("shop").select_yaxes() for text in axis.ticktext or ()]
+    assert labels[:60] == list(shops[::-1])
+
+
+def test_long_names_are_wrapped_and_never_cut():
+    levels = tuple(f"Self-employed, {each} than 2 years in business" for each in ("less", "more"))
+    labels = model_of(replace(REGION, levels=levels), AGE).plot("region").layout.yaxis.ticktext
+    assert tuple(each.replace("<br>", " ") for each in labels[:2]) == levels
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(2015, "2015"), (1925.0, "1925"), (-0.0, "0"), (41234567.8, "41,234,568"), (-0.5, "−0.5")],
+)
+def test_a_number_keeps_every_digit_before_its_point(value, text):
+    assert number(value) == text
 
 
 def test_an_unknown_name_gets_a_suggestion():
@@ -150,7 +157,7 @@ def test_an_unknown_name_gets_a_suggestion():
         model_of(AGE, REGION).plot("regoin")
 
 
-def test_a_plot_leaves_no_global_state_and_needs_no_pandas():
+def test_a_plot_needs_no_pandas():
     program = f"""
 import sys
 class Absent:
@@ -158,13 +165,9 @@ class Absent:
         if name == "pandas":
             raise ModuleNotFoundError(name)
 sys.meta_path.insert(0, Absent())
-import matplotlib, clearsum
-matplotlib.rcParams["font.size"] = 30
-settings = lambda: list(dict.items(matplotlib.rcParams))  # Reading the backend would load pyplot.
-before = settings()
+import clearsum
 model = clearsum.load({str(STORED / "claims.onnx")!r})
-model.plot("age")._repr_svg_()
+assert "relativity" in model.plot("age")._repr_mimebundle_()["text/html"]
 model.explain([{{"age": 30, "area": "city", "years": 1}}])[0]._repr_html_()
-assert "matplotlib.pyplot" not in sys.modules and settings() == before
 """
     subprocess.run([sys.executable, "-c", program], check=True)

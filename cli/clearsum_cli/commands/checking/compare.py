@@ -33,8 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from clearsum.files.reading import read_frames
+    from clearsum.files.replacing import replacing
     from clearsum.files.writing import row_writer
     from clearsum.model import load
+    from clearsum.report.comparison_page import make_comparison_page
     from clearsum.review.comparison import compare_frames
     from clearsum_cli.printing.comparison import comparison_lines
 
@@ -47,11 +49,17 @@ def run(arguments: argparse.Namespace) -> None:
             stack.enter_context(row_writer(arguments.by_row)).write if arguments.by_row else None
         )
         comparison = compare_frames(old, new, frames, write, arguments.keep)
+    if arguments.out:
+        page = make_comparison_page(old, new, comparison, data.name if data else "")
+        with replacing(arguments.out) as temporary:
+            temporary.write_text(page, encoding="utf-8")
     print_notes(comparison.notes)
     if arguments.json:
         print_json(comparison.as_plain_data())
     else:
         print(*comparison_lines(comparison), sep="\n")
+        if arguments.out:
+            print(f"\nWrote {arguments.out}")
 
 
 def _check(arguments: argparse.Namespace) -> None:

@@ -26,6 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     from clearsum.files.replacing import replacing
     from clearsum.files.writing import check_destination
     from clearsum.model import load
+    from clearsum.report.page import make_report
     from clearsum.review.evaluation import evaluate_frames
 
     out, data = arguments.out, arguments.data
@@ -40,8 +41,6 @@ def run(arguments: argparse.Namespace) -> None:
         evaluation = evaluate_frames(model, frames, protected, needs_outcomes=bool(protected))
     for note in evaluation.notes if evaluation else ():
         print(f"note: {note}", file=sys.stderr)
-
-    from clearsum.report.page import make_report  # Bad input should not wait for Matplotlib.
 
     page = make_report(model, evaluation, data.name if data else "")
     with replacing(out) as temporary:
