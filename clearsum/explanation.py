@@ -84,7 +84,7 @@ class Explanation:
     reasons : list
         For each row, dicts of `feature`, `text` and `impact`, strongest first.
     reasons_for : str
-        What they are reasons for, such as "outcome = default" or "a higher cost".
+        What they are reasons for, such as "outcome = default" or "higher cost".
     points : Points or None
         Whole scorecard points: `total`, `base` and `contributions`.
     flags : list

@@ -63,7 +63,7 @@ class Policy(BaseModel):
     def reasons_for(self, target: str, labels: Sequence[Label]) -> str:
         """Say what a reason is a reason for, in words that can follow "Reasons for"."""
         if not labels:
-            return f"a {self.adverse} {target}"
+            return f"{self.adverse} {target}"
         if len(labels) > 2:
             return f"the predicted {target}"
         return f"{target} = {labels[self.adverse == 'higher']}"

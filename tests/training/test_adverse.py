@@ -106,7 +106,7 @@ def test_the_estimators_take_adverse():
     for given in ({"adverse": 0}, {"options": {"adverse": "lower"}}):
         fitted = pickle.loads(pickle.dumps(AdditiveClassifier(**given).fit(X, y)))
         assert fitted.explain(X).reasons_for == "y = 0"
-    assert AdditiveRegressor(adverse="lower").fit(X, y).explain(X).reasons_for == "a lower y"
+    assert AdditiveRegressor(adverse="lower").fit(X, y).explain(X).reasons_for == "lower y"
 
 
 def test_text_outside_the_outputs_encoding_is_printed(tmp_path):
