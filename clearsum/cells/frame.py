@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from clearsum.arrays import Bools, Ints
+from clearsum.arrays import Bools, Floats, Ints
 from clearsum.caching import cached_property
 from clearsum.cells.text import NameMatcher, cell_text
 from clearsum.errors import PROBLEMS_SHOWN, ClearsumError, InputError, Problem, quote, suggest
@@ -52,6 +52,11 @@ class Frame:
     @cached_property
     def _matcher(self) -> NameMatcher:
         return NameMatcher(self.names)
+
+    @cached_property
+    def plain_columns(self) -> dict[str, Floats | None]:
+        """What `plain.plain_numbers` has found, since training asks it for each column often."""
+        return {}
 
     def find(self, names: Sequence[str], unique: bool = True) -> list[str]:
         """Return the frame's own spelling of each name, or raise an error listing the absent."""

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from clearsum.arrays import Bools, Floats
 from clearsum.cells.frame import Frame, NumberStyle, is_number, is_text
+from clearsum.cells.plain import plain_numbers
 from clearsum.cells.text import AMBIGUOUS as AMBIGUOUS
 from clearsum.cells.text import BOOLEANS, MISSING_NUMBER
 from clearsum.cells.units import PERCENT, split_units, without_unit
@@ -58,10 +59,11 @@ def read_numbers(
     `codes` survive a float32 column, and need no unit in a column that has one.
     """
     column = frame.readable(name)
-    if is_text(column):
-        return _read_text(frame, name, booleans, codes)
     bad = np.zeros(len(column), bool)
-    if pa.types.is_decimal(column.type):
+    if is_text(column):
+        if (values := plain_numbers(frame, name)) is None:
+            return _read_text(frame, name, booleans, codes)
+    elif pa.types.is_decimal(column.type):
         # By way of text, so that a decimal gives the same float as it does in a CSV file.
         values = _parse(column.cast(pa.string()), ".")
     elif is_number(column) or (booleans and pa.types.is_boolean(column.type)):

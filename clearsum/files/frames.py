@@ -15,6 +15,7 @@ from clearsum.arrays import Bools
 from clearsum.cells.frame import Frame, NumberStyle, is_number
 from clearsum.cells.text import NameMatcher
 from clearsum.errors import ClearsumError, InputError, Message, Option, Problem, quote
+from clearsum.threads import map_on_threads
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def header_advice(line: int) -> Message:
     return Message(f"If line {line} names the columns, pass ", Option("header-row", str(line)))
 
 
-def join_frames(frames: list[FileFrame]) -> FileFrame:
+def join_frames(frames: list[FileFrame], threads: int = 1) -> FileFrame:
     """Join the parts of one file, or of a folder's files, whose columns may differ in order."""
     frames = [each for each in frames if len(each)] or frames[:1]
     first, style = frames[0], _common_style([each.style for each in frames], frames[0].names)
@@ -65,9 +66,10 @@ def join_frames(frames: list[FileFrame]) -> FileFrame:
         for path in frame.files.values():
             files.setdefault(path, start)
     lines = [each.lines for each in frames if each.lines is not None]
+    named = zip(first.names, by_column, strict=True)
     return replace(
         first,
-        columns=[_join(*each, style) for each in zip(first.names, by_column, strict=True)],
+        columns=list(map_on_threads(lambda each: _join(*each, style), named, threads)),
         row_ids=np.arange(starts[-1]),
         lines=np.concatenate(lines) if len(lines) == len(frames) else None,
         style=style,

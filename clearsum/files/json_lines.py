@@ -14,7 +14,7 @@ from clearsum.cells.frame import NumberStyle
 from clearsum.cells.text import loose_name
 from clearsum.errors import ClearsumError, quote
 from clearsum.files.frames import FileFrame
-from clearsum.files.opening import line_blocks, open_text
+from clearsum.files.opening import open_text, text_blocks
 from clearsum.files.parts import TEXT_CELLS, FileOptions, Malformed, Needs, Part, in_runs
 
 MOST_FIELDS = 10_000
@@ -70,7 +70,8 @@ def _bytes_held(row: tuple[int, _Line]) -> int:
 
 def _lines(file: IO[str]) -> Iterator[_Line]:
     """Yield each line that is not blank."""
-    for number, line in enumerate(chain.from_iterable(line_blocks(file)), start=1):
+    lines = chain.from_iterable(text.splitlines(keepends=True) for text in text_blocks(file))
+    for number, line in enumerate(lines, start=1):
         if text := line.decode().removeprefix("\ufeff").strip():
             yield _Line(number, text, _record(text))
 

@@ -112,13 +112,13 @@ def open_text(path: Path, encoding: str) -> Iterator[tuple[IO[str], Callable[[],
         yield text, file.share_read
 
 
-def line_blocks(file: IO[str]) -> Iterator[list[bytes]]:
+def text_blocks(file: IO[str]) -> Iterator[bytes]:
     """Yield whole lines in UTF-8, many at a time. Each has a line break, even the file's last."""
     while text := file.read(BLOCK_CHARACTERS):
         if len(rest := file.readline(LONGEST_ROW)) == LONGEST_ROW:
             raise ClearsumError(f"it has a line of over {LONGEST_ROW:,} characters")
         text += rest
-        yield (text if text[-1] in "\r\n" else text + "\n").encode().splitlines(keepends=True)
+        yield (text if text[-1] in "\r\n" else text + "\n").encode()
 
 
 @contextmanager

@@ -21,22 +21,24 @@ from clearsum.files.parquet import count_row_groups, read_parquet
 from clearsum.files.parts import FileOptions, Needs, Part
 
 
-def read_file(source: Path, options: FileOptions, features: Sequence[Feature] = ()) -> Frame:
+def read_file(
+    source: Path, options: FileOptions, features: Sequence[Feature] = (), threads: int = 1
+) -> Frame:
     """Read a file, or all the files of a folder, as one frame."""
-    frames = list(read_frames(source, options, features))
+    frames = list(read_frames(source, options, features, threads))
     with _reading(source):
-        return join_frames(frames)
+        return join_frames(frames, threads)
 
 
 def read_frames(
-    source: Path, options: FileOptions, features: Sequence[Feature] = ()
+    source: Path, options: FileOptions, features: Sequence[Feature] = (), threads: int = 1
 ) -> Iterator[FileFrame]:
     """Yield the rows of a file or folder a part at a time. Warnings go to standard error."""
     files, _, notes = list_files(source)
     _warn(notes)
     folder = source if source.is_dir() else None
     for path in files:
-        for part in read_parts(path, options, features, folder):
+        for part in read_parts(path, options, features, folder, threads=threads):
             _warn(part.notes)
             yield replace(part.frame, files={0: path} if folder else {})
 
@@ -49,16 +51,18 @@ def read_parts(
     row_group: int | None = None,
     allow_malformed: bool = False,
     columns: Sequence[str] | None = None,
+    threads: int = 1,
 ) -> Iterator[Part]:
     """Yield one file's rows in order, in at least one part.
 
     A model's `features` show whether "Total" is a level. `folder` is where partitions start.
-    If `columns` are named, the others hold only nulls.
+    If `columns` are named, the others hold only nulls. `threads` parse delimited text ahead.
     """
     partition = partition_cells(path, folder) if folder else {}
     with _reading(path):
         try:
-            for part in _read_by_format(path, options, features, Needs(columns), row_group):
+            needs = Needs(columns)
+            for part in _read_by_format(path, options, features, needs, row_group, threads):
                 if part.malformed and not allow_malformed:
                     raise ClearsumError(str(part.malformed[0]))
                 notes = tuple(f"in {path}, {note}" for note in part.notes)
@@ -117,6 +121,7 @@ def _read_by_format(
     features: Sequence[Feature],
     needs: Needs,
     row_group: int | None,
+    threads: int,
 ) -> Iterator[Part]:
     match format_of(path):
         case "parquet":
@@ -127,7 +132,7 @@ def _read_by_format(
             from clearsum.files.grids.workbook import read_workbook  # openpyxl is slow to import.
 
             return read_workbook(path, options, features, needs)
-    return read_delimited(path, options, features, needs)
+    return read_delimited(path, options, features, needs, threads)
 
 
 def _with_partition(frame: FileFrame, partition: dict[str, str | None]) -> FileFrame:

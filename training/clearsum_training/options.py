@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import pyarrow as pa
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from clearsum.cells.frame import DecimalMark
@@ -97,6 +98,11 @@ class Options(BaseModel):
     @property
     def file(self) -> FileOptions:
         return FileOptions(self.encoding, self.decimal, self.sheet, self.header_row)
+
+    @property
+    def data_threads(self) -> int:
+        """For reading and preparing the data. Arrow, like torch, heeds OMP_NUM_THREADS."""
+        return self.threads or int(pa.cpu_count())
 
     @property
     def has_offsets(self) -> bool:

@@ -19,15 +19,17 @@ from clearsum.core.features import Feature
 from clearsum.errors import ClearsumError, quote
 from clearsum.files.grids.grid import Block, merge_rows, read_grid, why_misfit
 from clearsum.files.grids.header import Header, detect_header
-from clearsum.files.opening import BLOCK_CHARACTERS, LONGEST_ROW, line_blocks, open_text
+from clearsum.files.grids.regular import read_regular
+from clearsum.files.opening import BLOCK_CHARACTERS, LONGEST_ROW, open_text, text_blocks
 from clearsum.files.parts import TEXT_CELLS, FileOptions, Needs, Part
+from clearsum.threads import map_on_threads
 
 QUOTED = r'"(?:[^"]|"")*"'
 LINE_BREAK = r"\r\n?|\n"
 
 
 def read_delimited(
-    path: Path, options: FileOptions, features: Sequence[Feature], needs: Needs
+    path: Path, options: FileOptions, features: Sequence[Feature], needs: Needs, threads: int
 ) -> Iterator[Part]:
     with open_text(path, options.encoding) as (file, _):
         head = file.read(BLOCK_CHARACTERS)
@@ -38,14 +40,27 @@ def read_delimited(
     with open_text(path, options.encoding) as (file, share_read):
         for _ in range(header.lines_before_data):
             file.readline(LONGEST_ROW)
-        yield from read_grid(_blocks(file, header), header, features, needs, share_read)
+        yield from read_grid(_blocks(file, header, threads), header, features, needs, share_read)
 
 
-def _blocks(file: IO[str], header: Header) -> Iterator[Block]:
+def _blocks(file: IO[str], header: Header, threads: int) -> Iterator[Block]:
     """A block's last row may go on in the next lines, so it is read again with those."""
     first_line, most_lines = header.lines_before_data + 1, TEXT_CELLS // len(header.names) + 1
     lines: list[bytes] = []
-    for more in line_blocks(file):
+
+    def try_short_cut(text: bytes) -> tuple[bytes, pa.Table | None]:
+        return text, read_regular(text, header)
+
+    for text, regular in map_on_threads(try_short_cut, text_blocks(file), threads):
+        # It holds only if the text starts a row: so if no lines wait, or they are regular too.
+        waiting = read_regular(b"".join(lines), header) if lines and regular else None
+        if regular and (waiting or not lines):
+            for cells in filter(None, (waiting, regular)):
+                numbered = cells.append_column("line", [first_line + np.arange(len(cells))])
+                yield Block(merge_rows([numbered], []))
+                lines, first_line = [], first_line + len(cells)
+            continue
+        more = text.splitlines(keepends=True)
         for start in range(0, len(more), most_lines):
             lines += more[start : start + most_lines]
             block, used = _read_rows(lines, first_line, header, is_end=False)

@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import filterfalse, islice, zip_longest
 
 from clearsum.cells.frame import DecimalMark, NumberStyle
 from clearsum.cells.numbers import AMBIGUOUS, plain_pattern
@@ -157,9 +157,9 @@ def _number_style(body: list[Row], names: list[str], separator: str) -> NumberSt
     for name, column in zip(
         names, zip_longest(*(row.cells for row in body), fillvalue=""), strict=False
     ):
-        numbers = [cell for cell in column if _NUMBER.match(cell)]
+        numbers = list(filter(_NUMBER.match, column))
         if 2 * len(numbers) > sum(map(bool, column)):
-            clear = [cell for cell in numbers if not re.match(AMBIGUOUS, cell)]
+            clear = list(filterfalse(re.compile(AMBIGUOUS).match, numbers))
             for mark in showing:
                 if count := sum(mark in cell for cell in clear):
                     marks[mark] += count

@@ -12,6 +12,7 @@ from clearsum.cells.dates import DATE_LIKE
 from clearsum.cells.frame import Frame, is_number, is_text
 from clearsum.cells.levels import distinct_cells
 from clearsum.cells.numbers import read_numbers, spells_a_number
+from clearsum.cells.plain import has_leading_zeros, plain_numbers
 from clearsum.cells.text import BOOLEANS, MISSING_NUMBER
 from clearsum.cells.units import CURRENCY, SYMBOL
 from clearsum.errors import InputError
@@ -52,7 +53,13 @@ def column_kind(frame: Frame, name: str) -> Kind:
         return "dates"
     if not is_text(column):
         return "other"
+    values = plain_numbers(frame, name)
+    if values is None or np.isnan(values).all() or has_leading_zeros(column):
+        return _kind_of_text(column)
+    return "numbers"
 
+
+def _kind_of_text(column: pa.Array) -> Kind:
     cells, counts = pc.value_counts(pc.utf8_trim_whitespace(column.drop_null())).flatten()
     words = pc.utf8_lower(cells)
     present = pc.invert(pc.is_in(words, pa.array(sorted(MISSING_NUMBER), words.type)))
@@ -102,15 +109,17 @@ def may_be_levels(frame: Frame, name: str) -> bool:
     )
 
 
-def is_id(name: str, values: Floats) -> bool:
-    """Whole numbers that seldom repeat, and that either count the rows or are named like an id."""
-    present = values[~np.isnan(values)]
-    if (present != np.round(present)).any():
+def is_id(name: str, numbers: Floats, rows: int) -> bool:
+    """Whole numbers that seldom repeat, and that either count the rows or are named like an id.
+
+    `numbers` has each of the column's numbers once.
+    """
+    if (numbers != np.round(numbers)).any():
         return False
-    distinct = len(np.unique(present))
-    share = distinct / len(values)
+    distinct = len(numbers)
+    share = distinct / rows
     # Amounts that were drawn at random would repeat far more before they filled their range.
-    counts_rows = share >= 0.8 and np.ptp(present) < 1.05 * distinct
+    counts_rows = share >= 0.8 and np.ptp(numbers) < 1.05 * distinct
     is_named = (share > 0.5 and _ID_NAME.search(name)) or (share == 1 and _ROW_NAME.search(name))
     # In a handful of rows, any column may look like either.
     return bool(counts_rows or is_named) and (share == 1 or distinct > MOST_LEVELS_OF_NUMBERS)

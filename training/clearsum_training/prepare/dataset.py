@@ -21,6 +21,7 @@ from clearsum.errors import ClearsumError, InputError, quote
 from clearsum.review.outcomes import Rows, read_outcomes, usable_rows, with_offsets
 from clearsum.scoring.encoding import Encoder
 from clearsum.scoring.unread import notes_on_unread
+from clearsum.threads import map_on_threads
 from clearsum_training.options import Options
 from clearsum_training.prepare.constraints import check_constraints, join_features
 from clearsum_training.prepare.feature_builder import LeftOut, build_feature
@@ -72,7 +73,8 @@ class Dataset:
         digest = hashlib.sha256(repr((self.features, self.target.labels)).encode())
         rows = self.training
         for column in (*rows.values.T, rows.target, rows.weights, rows.offsets):
-            digest.update(np.where(np.isnan(column), np.inf, column + 0.0).astype("<f8").tobytes())
+            # NaN and zero each have several patterns of bits, so they become infinity and +0.
+            digest.update((np.fmin(column, np.inf) + 0.0).astype("<f8", copy=False))
         return digest.hexdigest()
 
 
@@ -96,7 +98,8 @@ def prepare(
     _check_display_names([feature.name for feature in features])
     encoder = Encoder(features)
     values = encoder.encode_frame(rows.frame)
-    notes += sentinel_notes(features, values) + notes_on_unread(rows.frame, encoder.names)
+    notes += sentinel_notes(features, values, options.data_threads)
+    notes += notes_on_unread(rows.frame, encoder.names)
     other_examples = (
         None if validation is None else _read_examples(validation, options, encoder, target, notes)
     )
@@ -199,12 +202,23 @@ def _build_features(
         raise ClearsumError(f"the table has {len(names)} features; the limit is {MOST_FEATURES}")
     if "" in names:
         notes.append("left out a column that has no name")
-    features, left_out = [], {}
-    for name in frame.find([name for name in names if name]):
+
+    def build(name: str) -> tuple[Feature | str, list[str]]:
+        own_notes: list[str] = []
         try:
-            features.append(build_feature(frame, name, options, recipe, notes))
+            return build_feature(frame, name, options, recipe, own_notes), own_notes
         except LeftOut as reason:
-            left_out[name] = str(reason)
+            return str(reason), own_notes
+
+    features, left_out = [], {}
+    names = frame.find([name for name in names if name])
+    built = map_on_threads(build, names, options.data_threads)
+    for name, (feature, own_notes) in zip(names, built, strict=True):
+        notes += own_notes
+        if isinstance(feature, str):
+            left_out[name] = feature
+        else:
+            features.append(feature)
     if not features:
         reasons = [f"left out {quote(name)}: {reason}" for name, reason in left_out.items()]
         raise ClearsumError("\n".join(["no column can serve as a feature", *reasons, *notes]))

@@ -89,23 +89,24 @@ def _numeric(
     numbers = read_numbers(frame, name, booleans=True, codes=special)
     if numbers.problems:
         raise InputError(numbers.problems, _advice(frame, name, numbers))
-    values = numbers.values + 0.0  # Makes -0.0 into 0.0.
-    present = values[~np.isnan(values)]
+    values, is_missing = numbers.values, np.isnan(numbers.values)
+    present = values[~is_missing] if is_missing.any() else values
+    distinct = np.unique(present) + 0.0  # Makes -0.0 into 0.0.
     if len(present) == 0:
         raise LeftOut("every value is missing")
-    if len(present) == len(values) and np.ptp(present) == 0:
+    if len(present) == len(values) and len(distinct) == 1:
         raise LeftOut("it is constant")
     is_amount = name in options.numeric or _direction(name, options) or numbers.unit
-    if not is_amount and is_id(name, values):
-        hint = _group_hint(len(np.unique(present)) < len(present))
+    if not is_amount and is_id(name, distinct, len(values)):
+        hint = _group_hint(len(distinct) < len(present))
         raise LeftOut(f"it looks like a row id (--numeric keeps it){hint}")
-    if np.abs(present).max() > LARGEST_KNOT:
+    if np.abs(distinct).max() > LARGEST_KNOT:
         raise ClearsumError(f"{quote(name)} holds numbers too large to work with")
 
     for code in sorted(own):
-        if not (present == code).any():
+        if code not in distinct:
             notes.append(f"{quote(name)} never holds its special code {code:g}")
-    ordinary = present[~np.isin(present, special)]
+    ordinary = present[~np.isin(present, special)] if special else present
     if len(ordinary) == 0:
         if not own:
             raise LeftOut("it holds only special codes (--categorical keeps it)")
@@ -119,7 +120,7 @@ def _numeric(
         special=tuple(special),
         missing_seen=len(present) < len(values),
         monotone=_direction(name, options),
-        resolution=find_resolution(ordinary, knots),
+        resolution=find_resolution(distinct[~np.isin(distinct, special)], knots),
     )
 
 

@@ -11,7 +11,7 @@ def choose_knots(values: Floats, recipe: SlotRecipe) -> tuple[Floats, Floats]:
     if len(values) > recipe.rows_for_knots:
         drawn = np.random.default_rng(0).integers(len(values), size=recipe.rows_for_knots)
         values = np.append(values[drawn], [values.min(), values.max()])
-    distinct, counts = np.unique(values, return_counts=True)
+    distinct, counts = np.unique(values + 0.0, return_counts=True)  # Makes -0.0 into 0.0.
     wanted = int(
         np.clip(len(values) // recipe.rows_per_knot, recipe.fewest_knots, recipe.most_knots)
     )

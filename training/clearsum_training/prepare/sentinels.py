@@ -10,6 +10,7 @@ from clearsum.arrays import Floats, Ints
 from clearsum.core.features import Feature, NumericFeature
 from clearsum.core.policy import code_name
 from clearsum.errors import quote
+from clearsum.threads import map_on_threads
 from clearsum_training.prepare.roles import EVERY_COLUMN
 
 MOST_CODES = 4
@@ -21,14 +22,15 @@ GAP_FOR_NINES, GAP_FOR_ANY = 0.5, 10
 _NINES = re.compile(r"-?(9+[6-9](\.9+)?|8{3,}|7{3,})")
 
 
-def sentinel_notes(features: Sequence[Feature], values: Floats) -> list[str]:
+def sentinel_notes(features: Sequence[Feature], values: Floats, threads: int) -> list[str]:
     """`values` is [rows, features]."""
     amounts = {
         feature.name: (column, feature.special)
         for feature, column in zip(features, values.T, strict=True)
         if isinstance(feature, NumericFeature) and feature.kind == "numeric"
     }
-    found = {name: codes for name in amounts if (codes := _find_codes(*amounts[name]))}
+    by_column = map_on_threads(lambda each: _find_codes(*each), amounts.values(), threads)
+    found = {name: codes for name, codes in zip(amounts, by_column, strict=True) if codes}
     every_code = sorted({code for codes in found.values() for code in codes})
     # One flag will do for all, unless it would take a real amount for a code somewhere.
     if len(found) > 2 and not any(

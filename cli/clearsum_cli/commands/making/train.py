@@ -163,7 +163,7 @@ def _refit_file(old: Path, data: Path, out: Path, values: dict[str, Any], dry_ru
     if options.validation:
         check_apart(data, Path(options.validation))
         validation = read_file(Path(options.validation), options.file, features)
-    frame = read_file(data, options.file, features)
+    frame = read_file(data, options.file, features, options.data_threads)
     if not dry_run:
         write_and_summarise(refit_file(parent, frame, options, validation), out)
         return
@@ -185,7 +185,7 @@ def train_file(data: Path, out: Path, values: dict[str, Any], dry_run: bool = Fa
     check_out(out, data)
     if options.validation:
         check_apart(data, Path(options.validation))
-    frame = read_file(data, options.file)
+    frame = read_file(data, options.file, threads=options.data_threads)
     validation = read_file(Path(options.validation), options.file) if options.validation else None
     dataset = prepare(frame, options, validation)
 
