@@ -1,7 +1,8 @@
 """A model's numbers as plain arrays: what a fit produces, and what a model file holds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, reduce
 from itertools import product
 from math import prod
 from typing import Literal
@@ -17,6 +18,10 @@ Hierarchy = Literal["strong", "weak", "none"]
 Component = tuple[int, ...]
 # Stands between the features in a component's name.
 JOINER = " & "
+# Each row's slot on an axis, and how far it lies towards the next.
+Located = tuple[Ints, Floats]
+# So few rows stay in the processor's cache while every table is read.
+ROWS_IN_CACHE = 2**14
 
 
 @dataclass(frozen=True)
@@ -53,16 +58,34 @@ class Formula:
     def scores(self, values: Floats) -> Floats:
         """Return [rows, outputs], without any offset."""
         total = np.tile(self.intercept, (len(values), 1))
-        for component, table in zip(self.components, self.tables, strict=True):
-            total += read_table(table, self.axes(component), values[:, component])
+        for first in range(0, len(values), ROWS_IN_CACHE):
+            rows = slice(first, first + ROWS_IN_CACHE)
+            self._add_contributions(values[rows], total[rows])
         return total
+
+    def _add_contributions(self, values: Floats, total: Floats) -> None:
+        @cache  # Many pairs share each feature.
+        def locate(feature: int, order: int) -> Located:
+            return self.features[feature].axis(order).locate(values[:, feature])
+
+        for component, table in zip(self.components, self.tables, strict=True):
+            total += _read_located(table, [locate(each, len(component)) for each in component])
 
 
 def read_table(table: Floats, axes: list[Axis], values: Floats) -> Floats:
     """Interpolate a table multilinearly at `values`, which has one column for each axis."""
-    total = np.zeros((len(values), table.shape[-1]))
-    for cell, weight in _corners(axes, values):
-        total += weight[:, None] * table[cell]
+    return _read_located(table, _locate(axes, values))
+
+
+def _locate(axes: list[Axis], values: Floats) -> list[Located]:
+    return [axis.locate(column) for axis, column in zip(axes, values.T, strict=True)]
+
+
+def _read_located(table: Floats, located: list[Located]) -> Floats:
+    cells = table.reshape(-1, table.shape[-1])
+    total = np.zeros((len(located[0][0]), table.shape[-1]))
+    for places, weight in _corners(table.shape[:-1], located):
+        total += weight[:, None] * cells.take(places, axis=0)
     return total
 
 
@@ -70,22 +93,20 @@ def spread_rows(axes: list[Axis], values: Floats, amounts: Floats) -> Floats:
     """The reverse of `read_table`: share each row's `amounts` among the cells that it reads."""
     shape = [axis.size for axis in axes]
     total = np.zeros((amounts.shape[1], prod(shape)))
-    for cell, weight in _corners(axes, values):
-        places = np.ravel_multi_index(cell, shape)
+    for places, weight in _corners(shape, _locate(axes, values)):
         total += [np.bincount(places, weight * each, prod(shape)) for each in amounts.T]
     return total.T.reshape(*shape, -1)
 
 
-def _corners(axes: list[Axis], values: Floats) -> Iterator[tuple[tuple[Ints, ...], Floats]]:
-    """Yield each corner of the rows' cells, with its weight."""
-    located = [axis.locate(column) for axis, column in zip(axes, values.T, strict=True)]
-    for corner in product((0, 1), repeat=len(axes)):
-        weight = np.ones(len(values))
-        cell = []
-        for step, axis, (slots, fractions) in zip(corner, axes, located, strict=True):
-            weight *= fractions if step else 1 - fractions
-            cell.append(np.minimum(slots + step, axis.size - 1))
-        yield tuple(cell), weight
+def _corners(shape: Sequence[int], located: list[Located]) -> Iterator[tuple[Ints, Floats]]:
+    """Yield each corner of the rows' cells, as its place in the flat table, with its weight."""
+    sides = []
+    for along, (size, (slots, fractions)) in enumerate(zip(shape, located, strict=True)):
+        stride, above = prod(shape[along + 1 :]), np.minimum(slots + 1, size - 1)
+        sides.append([(slots * stride, 1 - fractions), (above * stride, fractions)])
+    for corner in product(*sides):
+        places, weights = zip(*corner, strict=True)
+        yield reduce(np.add, places), reduce(np.multiply, weights)
 
 
 def read_along(table: Floats, along: int, axis: Axis, values: Floats) -> Floats:

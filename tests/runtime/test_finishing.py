@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clearsum.core.formula import ROWS_IN_CACHE
 from clearsum.format import model_file
 from clearsum.format.finishing import BrokenPromiseError
 from clearsum.format.metadata import Detail, Evidence
@@ -25,6 +26,14 @@ def test_finishing_centres_the_tables_and_changes_no_score(seed):
     np.testing.assert_allclose(file.formula.scores(rows), draft.scores(rows), atol=1e-9)
     for feature, table in zip(file.formula.features, file.formula.tables, strict=False):
         assert np.array(file.metadata.shares[feature.name]) @ table == pytest.approx(0, abs=1e-12)
+
+
+def test_a_formula_gives_a_row_one_score_however_many_rows_come_with_it():
+    formula = random_formula(np.random.default_rng(0), outputs=3)
+    rows = probe_rows(formula.features)
+    copies = ROWS_IN_CACHE // len(rows) + 2
+    scores = formula.scores(np.tile(rows[1:], (copies, 1)))
+    assert (scores == np.tile(formula.scores(rows[1:]), (copies, 1))).all()
 
 
 def test_finishing_drops_unused_features_and_describes_the_tables_that_it_is_given():
