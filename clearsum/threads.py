@@ -21,9 +21,21 @@ def map_on_threads(
         return
     running: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            running.append(pool.submit(work, item))
+        for future in _started(pool, work, items):
+            running.append(future)
             if len(running) > 2 * threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+def _started(
+    pool: ThreadPoolExecutor, work: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Future[Result]]:
+    try:
+        for item in items:
+            yield pool.submit(work, item)
+    except Exception as error:  # It must wait its turn, behind any error in the earlier items.
+        failed: Future[Result] = Future()
+        failed.set_exception(error)
+        yield failed

@@ -12,7 +12,6 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
 
 from clearsum.arrays import Bools
 from clearsum.core.features import Feature
@@ -20,6 +19,7 @@ from clearsum.errors import ClearsumError, quote
 from clearsum.files.grids.grid import Block, merge_rows, read_grid, why_misfit
 from clearsum.files.grids.header import Header, detect_header
 from clearsum.files.grids.regular import read_regular
+from clearsum.files.grids.splitting import split_cells
 from clearsum.files.opening import BLOCK_CHARACTERS, LONGEST_ROW, open_text, text_blocks
 from clearsum.files.parts import TEXT_CELLS, FileOptions, Needs, Part
 from clearsum.threads import map_on_threads
@@ -114,27 +114,19 @@ def _read_rows(
 
 def _parse(text: bytes, header: Header) -> tuple[pa.Table, list[Any]]:
     """Return the rows that have a field for each column, and Arrow's account of the others."""
-    mark, names, misfits = header.separator, list(map(str, range(len(header.names)))), []
-    if b" " in text and (text[:1] == b" " or b"\n " in text or f"{mark} ".encode() in text):
+    mark, misfits = header.separator, []
+    if b" " in text and (
+        text[:1] == b" " or any(f"{at} ".encode() in text for at in f"\r\n{mark}")
+    ):
         # Drop the spaces before each cell, or Arrow would not see a quote that follows them.
-        spaces = rf"(?m)(^|[\r{mark}]) *({QUOTED})|(^|[{mark}]) +"
+        spaces = rf"(?m)(^|[\r{mark}]) *({QUOTED})|(^|[\r{mark}]) +"
         text = pc.replace_substring_regex(text, spaces, r"\1\2\3").as_py()
 
     def set_aside(row: Any) -> str:
         misfits.append(row)
         return "skip"
 
-    cells = arrow_csv.read_csv(
-        pa.BufferReader(text),
-        arrow_csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
-        arrow_csv.ParseOptions(
-            delimiter=mark,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-    )
+    cells = split_cells(text, header, ignore_empty_lines=False, invalid_row_handler=set_aside)
     return cells, misfits
 
 

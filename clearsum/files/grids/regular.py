@@ -7,9 +7,9 @@ reference: this gives its cells, or leaves the text to it.
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
 
 from clearsum.files.grids.header import Header
+from clearsum.files.grids.splitting import split_cells
 
 LF, CR, SPACE = b"\n\r "
 
@@ -20,16 +20,8 @@ def read_regular(text: bytes, header: Header) -> pa.Table | None:
     Return None if a line may be blank, has too few or too many cells, leaves a quote open, or has
     a space before a cell.
     """
-    names = list(map(str, range(len(header.names))))
     try:
-        cells = arrow_csv.read_csv(
-            pa.BufferReader(text),
-            arrow_csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
-            arrow_csv.ParseOptions(delimiter=header.separator, newlines_in_values=True),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-            ),
-        )
+        cells = split_cells(text, header)
     except pa.ArrowInvalid:
         return None
     # Arrow skips an empty line, and an open quote takes in the next line or the last one's end.
