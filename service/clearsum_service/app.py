@@ -37,7 +37,6 @@ def _worker() -> "Worker":
     from .worker import Worker
 
     supervision.end_with_parent(int(os.environ[start_up.PARENT_ID]))
-    supervision.keep_port_from_children()
     return Worker(Settings.from_environment(), Path(os.environ[start_up.SERVER_FOLDER]))
 
 

@@ -64,13 +64,6 @@ def end_with_parent(parent_id: int) -> None:
     threading.Thread(target=watch, name="parent-watch", daemon=True).start()
 
 
-def keep_port_from_children() -> None:
-    """For a worker. A job's process would inherit the listening socket, and hold the port."""
-    for connection in psutil.Process().net_connections():
-        if connection.status == psutil.CONN_LISTEN and connection.fd >= 0:
-            os.set_inheritable(connection.fd, False)
-
-
 def limit_shutdown(on_stopping: Callable[[], None]) -> None:
     """For a worker, once uvicorn has set its signal handlers, which alone would wait for ever."""
     loop, is_stopping = asyncio.get_running_loop(), False
