@@ -5,6 +5,7 @@ A partition is a row group of a Parquet file, or the whole of any other file.
 
 import hashlib
 import json
+import pickle
 import shutil
 import sys
 import time
@@ -55,8 +56,20 @@ class _Partition:
         return self.results.with_suffix(".json")
 
 
+@dataclass(frozen=True)
+class _Call:
+    """Unpickling this calls `_score`. Dask's scheduler unpickles each task, and would then need
+    Clearsum. So a task is only `pickle.loads` and these bytes, which none but a worker opens."""
+
+    arguments: tuple[object, ...]
+
+    def __reduce__(self) -> tuple[Callable[..., None], tuple[object, ...]]:
+        return _score, self.arguments
+
+
 def score_on_cluster(
     model: Model,
+    device: Device,
     hashes: Mapping[Path, str],
     input_folder: Path | None,
     destination: Path,
@@ -66,7 +79,6 @@ def score_on_cluster(
     listener: Callable[[float, Counts], None],
 ) -> Generator[Scored, None, None]:
     """`hashes` has the SHA-256 of each input. Saved partitions are deleted after the last yield."""
-    device = model.session.device
     work = destination.absolute().with_name(f".{destination.name}.partitions")
     folder = work / _fingerprint(model.id, device, options, input_folder, _software())
     folder.mkdir(parents=True, exist_ok=True)
@@ -109,7 +121,8 @@ def _run(
         raise ClearsumError(f"cannot reach the Dask scheduler {scheduler}: {error}") from error
     with client:
         arguments = Path.cwd(), device, options, _software()
-        futures = [client.submit(_score, each, *arguments, pure=False) for each in partitions]
+        calls = [pickle.dumps(_Call((each, *arguments))) for each in partitions]
+        futures = [client.submit(pickle.loads, each, pure=False) for each in calls]
         ended: SimpleQueue[Future] = SimpleQueue()
         for future in futures:
             future.add_done_callback(ended.put)
@@ -119,6 +132,8 @@ def _run(
                 yield done
         except (KilledWorker, FutureCancelledError) as error:
             raise ClearsumError(f"the cluster failed; run again to resume: {error}") from error
+        except ImportError as error:
+            raise ClearsumError(f"each Dask worker needs Clearsum {VERSION}: {error}") from error
 
 
 def _settle(future: Future) -> None:

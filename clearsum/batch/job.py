@@ -20,6 +20,7 @@ from clearsum.files.replacing import replacing
 from clearsum.files.writing import row_writer
 from clearsum.model import Model
 from clearsum.recourse.finder import check_has_recourse
+from clearsum.scoring.session import PROVIDERS, Device
 from clearsum.version import VERSION
 
 # How long a Dask cluster may have no workers.
@@ -37,12 +38,14 @@ def score_files(
     rejects: Path | None = None,
     threads: int = 1,
     scheduler: str | None = None,
+    cluster_device: Device = "cpu",
     wait_seconds: float = WAIT_SECONDS,
     listener: Listener = lambda share, counts: None,
 ) -> Counts:
     """Write one row for each row of a file or folder, in order. An error leaves all as it was."""
     if options.recourse:
         check_has_recourse(model.metadata)
+    device = model.session.device if scheduler is None else cluster_device
     files, _, notes = list_files(source)
     folder = source if source.is_dir() else None
     with ExitStack() as stack:
@@ -62,7 +65,15 @@ def score_files(
             from clearsum.batch.cluster import score_on_cluster  # Dask is optional.
 
             scored_parts = score_on_cluster(
-                model, hashes, folder, destination, options, scheduler, wait_seconds, listener
+                model,
+                device,
+                hashes,
+                folder,
+                destination,
+                options,
+                scheduler,
+                wait_seconds,
+                listener,
             )
 
         counts, sizes = Counts(warnings=notes), [size for size, _ in stamps]
@@ -82,7 +93,7 @@ def score_files(
             raise ClearsumError(f"{changed[0]} changed while it was being scored")
 
         content = {
-            **_heading(model, options),
+            **_heading(model, device, options),
             "inputs": [_entry(path, digest) for path, digest in hashes.items()],
             "output": _entry(destination, results_out.finish()),
             "rejects": _entry(rejects, rejects_out.finish()) if rejects and rejects_out else None,
@@ -129,14 +140,14 @@ def _in_one_schema(scored_parts: Iterator[Scored]) -> Iterator[tuple[Scored, pa.
         yield part, results
 
 
-def _heading(model: Model, options: ScoreOptions) -> dict[str, Any]:
+def _heading(model: Model, device: Device, options: ScoreOptions) -> dict[str, Any]:
     return {
         "time": datetime.now(UTC).isoformat(timespec="seconds").replace("+00:00", "Z"),
         "model": {"name": model.name, "id": model.id, "reasons_for": model.metadata.reasons_for},
         "software": {
             "clearsum": VERSION,
             "onnxruntime": onnxruntime.__version__,
-            "provider": model.session.provider,
+            "provider": PROVIDERS[device],
         },
         "options": asdict(options),
     }

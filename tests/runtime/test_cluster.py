@@ -1,12 +1,17 @@
 """Scoring on a real Dask cluster: a scheduler and two worker processes on loopback."""
 
+import asyncio
+import json
 import os
 import signal
-from contextlib import closing
+import subprocess
+import sys
+import threading
+from contextlib import closing, contextmanager
 
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Worker
 
 import clearsum
 from clearsum.batch import cluster as batch_cluster
@@ -14,7 +19,7 @@ from clearsum.batch.job import score_files
 from clearsum.batch.results import ScoreOptions
 from clearsum.errors import ClearsumError
 from clearsum_cli.loans import generate_applications
-from support import ROOT, wait_until
+from support import ROOT, free_port, wait_until
 
 OPTIONS = ScoreOptions(contributions=True, reasons=True, keep=("grade",), rejects=True)
 
@@ -155,3 +160,61 @@ def test_finished_partitions_do_not_need_their_worker(score):
         options = {"scheduler": local.scheduler_address, "wait_seconds": 0.1}
         remote = score("remote", listener=lose_the_worker_once_all_are_done, **options)
     assert remote == score("local")
+
+
+def without_clearsum(*arguments):
+    """Start one of Dask's commands as if on a machine that has only Dask."""
+    code = "import sys; sys.modules['clearsum'] = None; from dask.__main__ import main; main()"
+    flags = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    return subprocess.Popen([sys.executable, "-c", code, *arguments, *flags])
+
+
+@contextmanager
+def worker_in_a_thread(address):
+    is_done = threading.Event()
+
+    async def work():
+        async with Worker(address, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+            await asyncio.to_thread(is_done.wait)
+
+    thread = threading.Thread(target=lambda: asyncio.run(work()))
+    thread.start()
+    try:
+        yield
+    finally:
+        is_done.set()
+        thread.join()
+
+
+def test_only_the_workers_need_clearsum_and_a_gpu(cli, model_folder, frame, tmp_path, monkeypatch):
+    """The worker is a thread of this process, and only it is given something to pass for a GPU."""
+    port, devices = free_port(), []
+    address = f"tcp://127.0.0.1:{port}"
+    frame[:3].to_csv(tmp_path / "data.csv", index=False)
+    frame[:3].assign(debt="x").to_csv(tmp_path / "bad.csv", index=False)
+
+    def score(name):
+        flags = ["--out", tmp_path / "out.csv", "--scheduler", address, "--device", "cuda"]
+        return cli("score", model_folder / "binary.onnx", tmp_path / name, *flags)
+
+    def load(path, device):
+        devices.append(device)
+        return clearsum.load(path)
+
+    monkeypatch.setattr(batch_cluster, "_load", load)
+    with without_clearsum("scheduler", "--port", str(port)) as scheduler:
+        try:
+            with worker_in_a_thread(address):
+                good, bad = score("data.csv"), score("bad.csv")
+            with without_clearsum("worker", address, "--no-nanny") as worker:
+                try:
+                    lacking = score("data.csv")
+                finally:
+                    worker.kill()
+        finally:
+            scheduler.kill()
+    assert good[0] == 0 and devices == ["cuda", "cuda"]
+    receipt = json.loads((tmp_path / "out.csv.receipt.json").read_text())
+    assert receipt["software"]["provider"] == "CUDAExecutionProvider"
+    assert bad[0] == 2 and "'debt'" in bad[2]
+    assert lacking[0] == 2 and "each Dask worker needs Clearsum" in lacking[2]

@@ -72,7 +72,8 @@ def run(arguments: argparse.Namespace) -> None:
         rejects=arguments.rejects is not None,
         recourse=arguments.recourse,
     )
-    model = load(arguments.model, arguments.device)
+    # On a cluster, only the workers score, so this machine needs no GPU.
+    model = load(arguments.model, arguments.device if arguments.scheduler is None else "cpu")
     bar_format = "{percentage:3.0f}%|{bar:30}| {desc} {elapsed}<{remaining}"
     # With None, tqdm draws only on a terminal.
     with tqdm(total=1.0, bar_format=bar_format, leave=False, disable=None) as bar:
@@ -89,6 +90,7 @@ def run(arguments: argparse.Namespace) -> None:
             rejects=arguments.rejects,
             threads=arguments.threads,
             scheduler=arguments.scheduler,
+            cluster_device=arguments.device,
             wait_seconds=arguments.wait_for_workers or WAIT_SECONDS,
             listener=show,
         )
