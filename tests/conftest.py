@@ -8,10 +8,10 @@ os.environ.update(BENTOML_DO_NOT_TRACK="True", ORT_DISABLE_TELEMETRY="1")
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 
 import pytest
-import torch
 from hypothesis import settings
 
 from clearsum_cli.main import main
+from device_fixtures import device, gpu, simulation, unchecked  # noqa: F401
 from example_models.renew import STORED, training_frame
 from support import TASK_OPTIONS
 
@@ -35,13 +35,6 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
         elif shared := [name for name in FRESH_FITS if name in item.fixturenames]:
             item.add_marker(pytest.mark.xdist_group(shared[0]))
-
-
-@pytest.fixture(params=["cpu", "cuda"])
-def device(request):
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
-    return torch.device(request.param)
 
 
 @pytest.fixture(scope="session")

@@ -21,7 +21,6 @@ from starlette.testclient import TestClient
 import clearsum
 from clearsum.cells.frame import as_frame
 from clearsum.core.baseline import make_baseline
-from clearsum.core.features import CategoricalFeature, NumericFeature
 from clearsum.core.formula import Formula
 from clearsum.core.tasks import LINKS
 from clearsum.format.finishing import Declaration, Population, finish
@@ -39,8 +38,8 @@ from clearsum_training.losses.likelihoods import SquaredLoss
 from clearsum_training.options import make_options
 from clearsum_training.prepare.dataset import prepare
 from clearsum_training.recipe import RECIPE
-from clearsum_training.specification import FitContext, FitOptions
 from clearsum_training.training import train
+from core_support import fit_context, random_formula  # noqa: F401
 
 ROOT = Path(__file__).parent.parent
 PAGE_KEY = "pages-0123456789abcdef"
@@ -139,10 +138,6 @@ def uniform_frame(random, rows, names):
     return pd.DataFrame(random.random((rows, len(names))), columns=list(names))
 
 
-def fit_context(**options):
-    return FitContext(FitOptions(**options))
-
-
 def sample_of(data, device):
     rows = data.training
     positions, _ = locate_rows(data.features, rows.values, rows.weights, device)
@@ -151,43 +146,8 @@ def sample_of(data, device):
     )[0]
 
 
-def index_of(layout, values, device):
-    return layout.index(locate_rows(layout.features, values, np.ones(len(values)), device)[0])
-
-
 def component_names(result):
     return [component.name for component in result.metadata.components]
-
-
-def random_feature(random, name):
-    if random.random() < 0.3:
-        levels = tuple(f"level {each}" for each in range(random.integers(1, 40)))
-        rare = ("rare",) * random.integers(2)
-        own = int(random.integers(len(levels) + 1))
-        return CategoricalFeature(name=name, levels=levels, rare=rare, pair_levels=own)
-    # From evenly spread to crowded into one corner, at any scale.
-    draws = random.normal(size=random.choice([1, 2, 5, 60, 250])) ** random.choice([1, 3, 9])
-    knots = np.unique(draws * 10.0 ** random.integers(-30, 30) + random.choice([0, 1e6]))
-    codes = [code for code in (-9.0, 0.0, float(knots.mean())) if code not in knots]
-    chosen = np.sort(random.choice(knots, min(len(knots), random.integers(1, 9)), replace=False))
-    return NumericFeature(
-        name=name,
-        knots=tuple(knots.tolist()),
-        pair_knots=tuple(chosen.tolist()),
-        special=tuple(sorted(set(codes[: random.integers(4)]))),
-    )
-
-
-def random_formula(random, outputs=1, features=4, pairs=3):
-    made = tuple(random_feature(random, f"x{each}") for each in range(features))
-    every_pair = [(a, b) for a in range(features) for b in range(a + 1, features)]
-    chosen = sorted(every_pair[each] for each in random.permutation(len(every_pair))[:pairs])
-    components = (*((each,) for each in range(features)), *chosen)
-    tables = tuple(
-        random.normal(size=[*(made[index].axis(len(each)).size for index in each), outputs])
-        for each in components
-    )
-    return Formula(made, components, tables, random.normal(size=outputs))
 
 
 def random_model(features, components):

@@ -12,7 +12,7 @@ from clearsum_training.engine.devices import computing_with
 from clearsum_training.engine.layout import Layout
 from clearsum_training.kernels import soft_tree, table_read
 from clearsum_training.shapes.soft_trees import SoftTrees
-from support import fit_context, index_of, random_formula
+from core_support import fit_context, index_of, random_formula
 
 # Outputs and bags, with bags that do and do not fill whole vectors.
 SHAPES = pytest.mark.parametrize(("outputs", "bags"), [(1, 8), (3, 3), (2, 11)])

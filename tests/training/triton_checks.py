@@ -1,4 +1,4 @@
-"""Run by test_cuda_paths.py in a process of its own: Triton picks its interpreter on import."""
+"""Run by test_triton.py in a process of its own: Triton picks its interpreter on import."""
 
 import sys
 
@@ -10,7 +10,7 @@ from triton.backends.compiler import GPUTarget
 from clearsum.format.probes import probe_rows
 from clearsum_training.engine.layout import Layout
 from clearsum_training.kernels import table_read, table_read_triton
-from support import index_of, random_formula
+from core_support import index_of, random_formula
 
 
 def compare():

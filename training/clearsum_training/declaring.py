@@ -12,7 +12,8 @@ from clearsum.errors import quote
 from clearsum.format.finishing import Declaration, Population, describe_components
 from clearsum.format.metadata import Detail, Evidence, PathPoint, TrainingSummary, totals_of
 from clearsum.review.metrics import loss_among, measure
-from clearsum_training.losses.scaled import LossFunction, evaluate
+from clearsum_training.losses.own import LossFunction
+from clearsum_training.losses.scaled import evaluate
 from clearsum_training.pipeline import FitResult
 from clearsum_training.prepare.dataset import Dataset
 from clearsum_training.solver.blocks import Block
@@ -52,7 +53,7 @@ def declare(
             held_out=metrics,
             path=path,
             notes=(*dataset.notes, *_warnings(result, metrics, path, population, options.offset)),
-            loss=function and getattr(function, "__name__", type(function).__name__),
+            loss=function and function.__name__,
             options=options.model_dump(mode="json"),
         ),
     )

@@ -31,7 +31,7 @@ from clearsum_training.estimator_inputs import (
     warn_of_other_row_order,
     with_outcomes,
 )
-from clearsum_training.losses.scaled import LossFunction
+from clearsum_training.losses.own import LossFunction
 from clearsum_training.options import make_options
 from clearsum_training.prepare.dataset import prepare
 from clearsum_training.training import train

@@ -1,6 +1,7 @@
 """From a prepared data set to a proven model file: choose the loss, fit, and finish."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -15,12 +16,14 @@ from clearsum.errors import ClearsumError
 from clearsum.format.finishing import Population, finish
 from clearsum.format.model_file import ModelFile
 from clearsum_training.declaring import declare
-from clearsum_training.engine.devices import choose_device, computing_with
+from clearsum_training.engine.devices import computing_with
 from clearsum_training.engine.progress import Progress
 from clearsum_training.losses.likelihoods import LogisticLoss, Loss, SoftmaxLoss, SquaredLoss
-from clearsum_training.losses.scaled import FunctionLoss, LossFunction, TweedieLoss, pinball
-from clearsum_training.pipeline import FitInput, fit
+from clearsum_training.losses.own import LossFunction, OwnLoss
+from clearsum_training.losses.scaled import FunctionLoss, TweedieLoss, pinball
+from clearsum_training.pipeline import FitInput
 from clearsum_training.prepare.dataset import Dataset, Examples
+from clearsum_training.running import fit_on
 from clearsum_training.specification import FitContext, FitOptions
 
 
@@ -31,6 +34,7 @@ def train(
     options, examples = dataset.options, dataset.training
     chosen = {field.name: getattr(options, field.name) for field in fields(FitOptions)}
     context = FitContext(FitOptions(**chosen), dataset.recipe)
+    function = None if function is None else OwnLoss(function)
     loss = _loss_for(dataset, function)
     target, weights, offsets = _absorb_offsets(dataset)
     given = FitInput(
@@ -43,9 +47,9 @@ def train(
         loss,
         offsets,
     )
-    device = choose_device(options.device, examples.values.size * loss.outputs)
+    warn = _print_warning if show_progress else warnings.warn
     with computing_with(options.threads), _shown_progress(show_progress) as progress:
-        result = fit(given, context, device, progress)
+        result = fit_on(options.device, given, context, progress, warn)
     if LINKS[dataset.target.task] == "log" and function is None:
         result = replace(result, draft=_balanced(result.draft, examples))
     population = Population(result.shares, examples.values, examples.weights, examples.offsets)
@@ -95,6 +99,10 @@ def _balanced(formula: Formula, rows: Examples) -> Formula:
     expected = np.exp(formula.scores(rows.values)[:, 0] + rows.offsets)
     shift = np.log((rows.weights @ rows.target) / (rows.weights @ expected))
     return replace(formula, intercept=formula.intercept + shift)
+
+
+def _print_warning(text: str) -> None:
+    tqdm.write(f"warning: {text}", file=sys.stderr)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import numba
 import torch
 
 from clearsum.errors import ClearsumError
+from clearsum_training.kernels.compiling import has_lost_threads
 
 # In rows × features × outputs. The CPU fits a smaller job in the seconds that a GPU needs to start.
 SMALLEST_GPU_JOB = 1_000_000
@@ -22,21 +23,15 @@ def choose_device(wanted: str, job_size: int) -> torch.device:
 
 @contextmanager
 def computing_with(threads: int | None) -> Iterator[None]:
-    """Give torch and Numba one number of threads, and put the caller's back afterwards.
-
-    Running out of GPU memory becomes an error that the user can act on.
-    """
+    """Give torch and Numba one number of threads, and put the caller's back afterwards."""
     of_torch, of_numba = torch.get_num_threads(), numba.get_num_threads()
+    if has_lost_threads():
+        threads = of_torch = 1
     threads = min(threads or of_torch, numba.config.NUMBA_NUM_THREADS)
     numba.set_num_threads(threads)
     torch.set_num_threads(threads)
     try:
         yield
-    except torch.OutOfMemoryError as error:
-        raise ClearsumError(
-            "the GPU ran out of memory; lower candidate_pairs, max_components or bags, train on "
-            "fewer rows or features, or pass --device cpu"
-        ) from error
     finally:
         numba.set_num_threads(of_numba)
         torch.set_num_threads(of_torch)

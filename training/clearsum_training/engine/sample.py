@@ -54,10 +54,10 @@ class Sample:
             offsets=None if self.offsets is None else self.offsets[chosen],
         )
 
-    def bag_weights(self) -> Tensor:
+    def bag_weights(self, rows: slice) -> Tensor:
         """Return [rows, bags]: the row's weight, or 0 in the bag that leaves it out."""
         bags = torch.arange(self.bags, device=self.device)
-        return self.weights[:, None] * (self.folds[:, None] != bags)
+        return self.weights[rows, None] * (self.folds[rows, None] != bags)
 
     def intercept(self) -> Tensor:
         """Return the scores of a model with no components, as [outputs, 1]."""

@@ -9,12 +9,9 @@ from clearsum_training.kernels.lanes import WIDTH
 
 Singles = NDArray[np.float32]
 
-# Tests empty this, to run the paths for CUDA on the CPU.
-NUMBA_DEVICES = {"cpu"}
-
 
 def uses_numba(tensor: Tensor) -> bool:
-    return tensor.device.type in NUMBA_DEVICES
+    return not tensor.is_cuda
 
 
 def to_lanes(tensor: Tensor) -> Singles:

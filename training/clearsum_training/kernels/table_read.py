@@ -1,18 +1,16 @@
 """Read every component's table at a set of rows and sum, and the gradient of that read."""
 
 from collections.abc import Iterator
-from importlib.util import find_spec
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from clearsum_training.kernels.bridge import uses_numba
+from clearsum_training.kernels.gpu_paths import in_use
 from clearsum_training.kernels.table_index import TableIndex
 from clearsum_training.kernels.table_read_cpu import add_on_cpu, read_on_cpu
 
-# PyTorch's CUDA builds bring Triton on Linux only.
-HAS_TRITON = find_spec("triton") is not None
 CORNERS_AT_ONCE = 2**24
 
 
@@ -26,7 +24,7 @@ def add_into_tables(values: Tensor, index: TableIndex) -> Tensor:
     """The transpose of `read_tables`: spread each row's values over the cells that it reads."""
     if uses_numba(values):
         return add_on_cpu(values, index)
-    return (add_with_triton if values.is_cuda and HAS_TRITON else add_with_torch)(values, index)
+    return (add_with_triton if in_use().triton else add_with_torch)(values, index)
 
 
 class _TableRead(torch.autograd.Function):
@@ -35,9 +33,7 @@ class _TableRead(torch.autograd.Function):
         ctx.index = index
         if uses_numba(tables):
             return read_on_cpu(tables, index)
-        return (read_with_triton if tables.is_cuda and HAS_TRITON else read_with_torch)(
-            tables, index
-        )
+        return (read_with_triton if in_use().triton else read_with_torch)(tables, index)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:

@@ -32,6 +32,8 @@ class Loss(ABC):
     shift, scale = 0.0, 1.0
     # A class's probability fixes its variance. Any other target's has to be estimated.
     has_known_noise = False
+    # A user's code may read from the device or keep state, and a CUDA graph would replay neither.
+    can_be_captured = True
 
     @abstractmethod
     def value(self, scores: Tensor, target: Tensor) -> Tensor: ...

@@ -6,7 +6,6 @@ with no components, the variance of its gradient equals its curvature, as in a l
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -20,10 +19,8 @@ from clearsum_training.losses.likelihoods import (
     effective_weights,
     mean_and_spread,
 )
+from clearsum_training.losses.own import LossFunction, OwnLoss
 from clearsum_training.recipe import OwnLossRecipe
-
-# Maps scores and targets to one loss for each row.
-LossFunction = Callable[[Tensor, Tensor], Tensor]
 
 # On the scale of the standardised scores.
 FAR = 20.0
@@ -38,7 +35,7 @@ class _ScaledLoss(Loss):
         """Set `shift` and `scale`, and return the target that the fit works on."""
 
     def standardise(self, target: Floats, weights: Floats) -> Floats:
-        target = self._rescale(target, weights)
+        target, self._factor = self._rescale(target, weights), 1.0
         targets, shares = torch.tensor(target), torch.tensor(effective_weights(weights))
         scores = self.best_constant(targets, shares)[:, None].expand(len(target), -1, 1)
         gradient, curvature = self.derivatives(scores, targets)
@@ -113,6 +110,7 @@ class FunctionLoss(_ScaledLoss):
     ) -> None:
         self._recipe, self.has_known_noise = recipe, link in ("logit", "softmax")
         self._function, self._link, self.outputs = function, link, outputs
+        self.can_be_captured = not isinstance(function, OwnLoss)
 
     def _rescale(self, target: Floats, weights: Floats) -> Floats:
         if self._link == "identity":
@@ -131,11 +129,11 @@ class FunctionLoss(_ScaledLoss):
         errors = scores - self._perfect(target) if self._link == "identity" else scores.new_ones(())
         width = self._recipe.secant_width * errors.abs().mean().double() + 1e-9
         steps = width * torch.eye(self.outputs, device=scores.device)[:, :, None]
-        changes = [
-            (self._gradient(scores + step, target) - self._gradient(scores - step, target))[:, each]
-            for each, step in enumerate(steps.double())
-        ]
-        curvature = (torch.stack(changes, dim=1) / (2 * width)).clamp(min=0)
+        changes = scores.new_empty(scores.shape, dtype=torch.float64)
+        for each, step in enumerate(steps.double()):
+            above, below = (self._gradient(scores + way, target)[:, each] for way in (step, -step))
+            changes[:, each] = above - below
+        curvature = (changes / (2 * width)).clamp(min=0)
         curvature = torch.lerp(curvature, curvature.mean(0), self._recipe.shared_curvature)
         return self._gradient(scores, target).to(scores), curvature.to(scores)
 

@@ -12,7 +12,8 @@ from clearsum_training.engine.capture import CapturedStep
 from clearsum_training.engine.layout import Layout
 from clearsum_training.engine.optimiser import ComponentParameter, descend
 from clearsum_training.engine.sample import Sample
-from clearsum_training.kernels.table_read import add_into_tables, read_tables
+from clearsum_training.kernels.gpu_paths import in_use
+from clearsum_training.kernels.table_read import read_tables
 from clearsum_training.selection.gates import Gates
 from clearsum_training.selection.start import Start
 from clearsum_training.shapes.shapes import Shapes
@@ -45,13 +46,12 @@ class GatedFit:
         opened = torch.nn.functional.pad(screened, (0, 0, len(components) - len(pairs), 0), value=1)
         self.gates = Gates(components, opened, context, required)
         self.shapes = Shapes(self.layout, sample, context)
-        weights = sample.bag_weights()
-        rows_in_a_bag = weights.sum(0)
-        self.unit = mains.noise / float(rows_in_a_bag.mean())
+        self._batches = Batches(sample, self._index, self._engine.batch_rows.on(self.device.type))
+        self.unit = mains.noise / float(self._batches.rows_in_a_bag.mean())
 
         # The start is centred, so that closing a gate does not shift every score.
         _, curvature = sample.derivatives(mains.scores[..., None])
-        self._mass = add_into_tables(curvature * (weights / rows_in_a_bag)[:, None], self._index)
+        self._mass = self._batches.means_by_cell(curvature)
         start = torch.zeros_like(self._mass)
         start[: mains.layout.cells] = mains.tables[..., None]
         start[torch.from_numpy(self.layout.is_monotone()).to(sample.device)[self._owners]] *= (
@@ -64,14 +64,17 @@ class GatedFit:
             intercept, self._owners[:1], self._recipe.intercept_rate, self._engine
         )
         self._penalty = start.new_zeros(())
-        self._batches = Batches(sample, self._index, self._engine.batch_rows.on(self.device.type))
         self._prepare_steps()
 
     def step(self, penalty: float | None) -> None:
         """Take one step at λ = `penalty`. With None, the gates stay as they are."""
         self._batches.advance()
         self._penalty.fill_(penalty or 0.0)
-        (self._step_of_shapes if penalty is None else self._step_of_all)()
+        parameters = [*self.shapes.parameters, self._intercept]
+        if penalty is None:
+            self._step_of_shapes(partial(self._descend, parameters))
+        else:
+            self._step_of_all(partial(self._descend, [*parameters, self.gates.parameter]))
 
     def factors(self) -> Tensor:
         """Return [components, bags]: what the gates multiply each component by."""
@@ -89,11 +92,8 @@ class GatedFit:
         self._prepare_steps()
 
     def _prepare_steps(self) -> None:
-        others = [*self.shapes.parameters, self._intercept]
-        self._step_of_shapes = CapturedStep(partial(self._descend, others), self.device)
-        self._step_of_all = CapturedStep(
-            partial(self._descend, [*others, self.gates.parameter]), self.device
-        )
+        uses_graph = self._start.is_cuda and in_use().graphs and self._sample.loss.can_be_captured
+        self._step_of_shapes, self._step_of_all = CapturedStep(uses_graph), CapturedStep(uses_graph)
 
     def _descend(self, parameters: list[ComponentParameter]) -> None:
         own, factors = self.gates.values()
