@@ -1,5 +1,9 @@
 """Run a model's graph in ONNX Runtime, on the device that was asked for or not at all."""
 
+import io
+import re
+from contextlib import redirect_stdout
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -39,6 +43,9 @@ class Session:
         options.log_severity_level = FATAL_ONLY
         # This level folds constants. Higher ones fuse arithmetic, which could change the bits.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        if device == "cuda":
+            _load_cuda_libraries()
+            options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         self.device, self.provider = device, PROVIDERS[device]
         self._rows_in_a_run = rows_in_a_run or ROWS_IN_A_RUN[device]
         try:
@@ -47,11 +54,10 @@ class Session:
             )
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             if device == "cuda":
-                raise _no_cuda() from error
+                raise _no_cuda(str(error)) from error
             raise ModelFileError(f"ONNX Runtime cannot load the model: {error}") from error
-        # With no usable GPU, ONNX Runtime falls back to the CPU without raising.
-        if self.runtime.get_providers()[0] != PROVIDERS[device]:
-            raise _no_cuda()
+        if device == "cuda":
+            _check_is_on_cuda(self.runtime)
 
     def run(self, inputs: dict[str, Floats], outputs: dict[str, Floats]) -> None:
         """Fill the arrays in `outputs`. Both are keyed by the graph's names."""
@@ -69,8 +75,35 @@ def _padded(block: Floats) -> Floats:
     return padded
 
 
-def _no_cuda() -> ClearsumError:
+@cache
+def _load_cuda_libraries() -> str:
+    """Those that pip installs are not on the loader's path. Return any complaint about them."""
+    with redirect_stdout(io.StringIO()) as printed:  # Or it would mix with a command's results.
+        onnxruntime.preload_dlls()
+    return printed.getvalue()
+
+
+def _check_is_on_cuda(runtime: onnxruntime.InferenceSession) -> None:
+    """Without raising, ONNX Runtime gives the CPU whatever CUDA cannot run, or the whole graph."""
+    if runtime.get_providers()[0] != PROVIDERS["cuda"]:
+        raise _no_cuda(_load_cuda_libraries())
+    if elsewhere := {
+        node.op_type
+        for part in runtime.get_provider_graph_assignment_info()
+        if part.ep_name != PROVIDERS["cuda"]
+        for node in part.get_nodes()
+    }:
+        raise ClearsumError(
+            f"the device cuda was asked for, but ONNX Runtime {onnxruntime.__version__} would run "
+            f"{', '.join(sorted(elsewhere))} on the CPU; upgrade it, or use the device cpu"
+        )
+
+
+def _no_cuda(cause: str) -> ClearsumError:
+    # The rest of what ONNX Runtime says is the names of its C++ templates.
+    gist = re.search(r"(CU[A-Z]+ failure|Failed to load) [^;\n]*[^;\s]", cause)
     return ClearsumError(
         "the device cuda was asked for, but ONNX Runtime cannot start its CUDA provider; it needs "
-        "an NVIDIA GPU with the CUDA and cuDNN libraries"
+        "an NVIDIA GPU, its driver, and the libraries of the extra clearsum[cuda]"
+        + (f" ({gist[0]})" if gist else "")
     )

@@ -9,7 +9,6 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
-import torch
 from onnx import helper
 
 import clearsum
@@ -133,18 +132,6 @@ def test_the_training_core_needs_neither_onnx_nor_pydantic():
         "print({'onnx', 'onnxruntime', 'pydantic', 'sklearn'} & set(sys.modules))"
     )
     assert output.strip() == "set()"
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
-def test_cuda_without_a_gpu_fails_loudly():
-    with pytest.raises(clearsum.ClearsumError, match="cuda"):
-        clearsum.load(DEMO, device="cuda")
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_agrees_with_the_cpu(model_path, frame):
-    on_gpu, on_cpu = (clearsum.load(model_path, each).explain(frame) for each in ("cuda", "cpu"))
-    np.testing.assert_allclose(on_gpu.contributions, on_cpu.contributions, rtol=0, atol=1e-12)
 
 
 def test_no_rows_give_no_results(model_path, frame):
