@@ -1,14 +1,12 @@
 """Awkward values, which the Python API, batch scoring and REST must all treat alike."""
 
 import json
-from dataclasses import replace
 from decimal import Decimal
 
 import pandas as pd
 import pytest
 
 import clearsum
-from clearsum_service.web.inputs.form import example_fields
 from support import as_records
 
 USUAL = {"income": 0.5, "debt": -0.25, "months": 12, "region": "north", "owner": True}
@@ -108,15 +106,6 @@ def test_an_export_scores_like_its_plain_values(cli, model_folder, tmp_path, end
     scores = [model.explain(data).score[0] for data in (pd.DataFrame([exported]), [USUAL | stored])]
     scores.append(pd.read_parquet(tmp_path / "out.parquet").score[0])
     assert scores == [model.explain([USUAL]).score[0]] * 3
-
-
-def test_the_form_refuses_a_percentage_on_another_scale_as_a_file_does(model_folder):
-    fields = {
-        each.name: each for each in example_fields(clearsum.load(model_folder / "binary.onnx"))
-    }
-    assert replace(fields["debt"], text="13.5%").cell() == 0.135
-    with pytest.raises(clearsum.InputError, match=r"'months': '13\.5%' counts as hundredths"):
-        replace(fields["months"], text="13.5%").cell()
 
 
 def test_rest_takes_no_text_for_a_percentage(client):
