@@ -22,7 +22,7 @@ python:
     - "matplotlib>=3.9"
     - "openpyxl>=3.1"
     - "plotly>=7.3,<8"
-    - "pyarrow>=18"
+    - "pyarrow>=19"
     - "pydantic>=2.9"
     - "python-dateutil>=2.9"
     - "pyyaml>=6"
