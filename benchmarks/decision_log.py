@@ -6,7 +6,6 @@ python benchmarks/decision_log.py DATA_FOLDER EMPTY_FOLDER_OR_URL [RECORDS]
 """
 
 import asyncio
-import subprocess
 import sys
 import tempfile
 import time
@@ -26,15 +25,10 @@ from clearsum_service.budget import Budget, Place
 from clearsum_service.deadlines import Pace
 from clearsum_service.decision import Case, ScoredBatch
 from pages import table, write_section
+from peaks import measure_command
 from tools import train_fifty_components
 
 WRITERS, BATCH, LOOK_UPS, SEARCHES, PAGE = 2, 2000, 500, 50, 100
-# The peak that the system reports for a child would include this process's own, from before exec.
-MEASURED = """import sys, time
-from clearsum_cli.main import main
-assert not main(sys.argv[1:])
-peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
-print(peak.split()[1], time.process_time())"""
 
 
 def fill(location: str, model, records: list[dict], total: int) -> list[str]:
@@ -79,11 +73,7 @@ async def time_reading(log: DecisionLog, ids: list[str]) -> tuple[list[float], l
 
 
 def measured(location: str, *arguments: object) -> str:
-    command = [sys.executable, "-c", MEASURED, "audit", *map(str, arguments), f"--audit={location}"]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    print(output, end="", flush=True)
-    kilobytes, seconds = map(float, output.splitlines()[-1].split())
-    return f"{kilobytes * 1024 / 1e6:.0f} MB, {seconds:.0f} s"
+    return measure_command("audit", *arguments, f"--audit={location}")
 
 
 def measure_commands(location: str, ids: list[str], count: int, labels: tuple) -> list[str]:
