@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from clearsum.arrays import Bools, Floats
-from clearsum.cells.frame import Frame
-from clearsum.cells.levels import distinct_cells, read_level
+from clearsum.cells.frame import Frame, is_number, is_text
+from clearsum.cells.levels import distinct_cells, distinct_levels, read_level
 from clearsum.cells.numbers import read_numbers
 from clearsum.cells.text import USUALLY_MISSING, NameMatcher
 from clearsum.core.tasks import LINKS, Label, Task
@@ -105,12 +106,14 @@ def _because(cause: str, cell: object) -> str:
 
 def missing_targets(frame: Frame, name: str, classes: Sequence[Label]) -> tuple[Bools, list[str]]:
     """Also return the markers that the user may have meant as a class."""
-    cells, places = distinct_cells(frame, name)
-    levels = [read_level(cell) for cell in cells]
-    words = USUALLY_MISSING - {str(label).casefold() for label in classes}
-    gone = [level is None or level.casefold() in words for level in levels]
-    markers = [cell.strip() for cell in compress(cells, gone) if isinstance(cell, str)]
-    return np.array(gone, bool)[places], list(filter(None, markers))
+    if is_number(column := frame.readable(name)):
+        return column.is_null(nan_is_null=True).to_numpy(zero_copy_only=False), []
+    levels, places = distinct_levels(frame, name)
+    words = pa.array(USUALLY_MISSING - {str(label).casefold() for label in classes}, levels.type)
+    gone = pc.or_(levels.is_null(), pc.is_in(pc.ascii_lower(levels), words)).take(places)
+    cells = column.filter(gone).unique().to_pylist() if is_text(column) else []
+    markers = [cell.strip() for cell in filter(None, cells)]
+    return gone.to_numpy(zero_copy_only=False), list(filter(None, markers))
 
 
 def _drop(frame: Frame, rows: Bools, reason: str, notes: list[str]) -> Frame:

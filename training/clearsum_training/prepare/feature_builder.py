@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from clearsum.cells.frame import Frame, is_bytes
-from clearsum.cells.levels import distinct_cells, read_level
+from clearsum.cells.levels import distinct_levels
 from clearsum.cells.numbers import Numbers, read_numbers
 from clearsum.cells.spellings import choose_spellings
 from clearsum.cells.text import USUALLY_MISSING, NameMatcher, level_name, loose_name
@@ -240,14 +240,11 @@ def _count_levels(
     frame: Frame, name: str, options: Options, notes: list[str]
 ) -> tuple[Counter[str], bool]:
     """Return the rows of each spelling, and whether any value is missing."""
-    cells, places = distinct_cells(frame, name)
-    counts: Counter[str] = Counter()
-    has_blanks = False
-    for cell, rows in zip(cells, np.bincount(places).tolist(), strict=True):
-        if (level := read_level(cell)) is None:
-            has_blanks = True
-        else:
-            counts[level] += rows
+    levels, places = distinct_levels(frame, name)
+    has_blanks, present = levels.null_count > 0, levels.drop_null().dictionary_encode()
+    rows_of_cells = np.bincount(places)[levels.is_valid().to_numpy(zero_copy_only=False)]
+    rows = np.bincount(present.indices, rows_of_cells).astype(np.int64)
+    counts = Counter(dict(zip(present.dictionary.to_pylist(), rows.tolist(), strict=True)))
     # Beside blanks, a word such as NA must mean something else, and stays a level.
     markers = [] if has_blanks else [each for each in counts if each.casefold() in USUALLY_MISSING]
     declared = {loose_name(each) for each in options.special.get(name, ())}

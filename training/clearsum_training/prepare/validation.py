@@ -6,9 +6,8 @@ import pyarrow as pa
 from clearsum.arrays import Floats, Ints
 from clearsum.cells.dates import are_dates_in_digits, read_dates
 from clearsum.cells.frame import Frame
-from clearsum.cells.levels import distinct_cells, read_level
+from clearsum.cells.levels import distinct_levels, loose_names
 from clearsum.cells.numbers import read_numbers
-from clearsum.cells.text import loose_name
 from clearsum.errors import ClearsumError, InputError, quote
 from clearsum_training.options import Options
 from clearsum_training.prepare.column_kinds import column_kind
@@ -28,35 +27,41 @@ def read_validation(frame: Frame, options: Options) -> Validation:
     return Validation()
 
 
-def _levels(frame: Frame, name: str) -> tuple[list[str], Ints]:
-    cells, places = distinct_cells(frame, name)
-    levels = [read_level(cell) or "" for cell in cells]
-    missing = np.array([not level for level in levels])[places]
+def _levels(frame: Frame, name: str) -> tuple[pa.Array, Ints]:
+    levels, places = distinct_levels(frame, name)
+    _refuse_missing(frame, name, levels.is_null().take(places))
+    return levels, places
+
+
+def _refuse_missing(frame: Frame, name: str, is_missing: pa.Array) -> None:
+    missing = is_missing.to_numpy(zero_copy_only=False)
     if problems := frame.problems(missing, name, lambda _: "is missing, and validation needs it"):
         raise InputError(problems)
-    return levels, places
 
 
 def _read_groups(frame: Frame, name: str, bags: int) -> Floats:
     levels, places = _levels(frame, name)
-    distinct, groups = np.unique([loose_name(level) for level in levels], return_inverse=True)
+    groups = loose_names(levels).dictionary_encode()
+    distinct = groups.dictionary
     if len(distinct) < (fewest := max(FEWEST_GROUPS, 2 * bags)):
         raise ClearsumError(
             f"validation by group needs {fewest} groups, and {quote(name)} has {len(distinct)}"
         )
-    return np.asarray(groups[places], np.float64)
+    return np.asarray(groups.indices.take(places), np.float64)
 
 
 def _read_times(frame: Frame, name: str) -> Floats:
     """Return numbers in the order of the times."""
     column = frame.column(name)
-    levels, places = _levels(frame, name)
     if pa.types.is_temporal(column.type):
+        _refuse_missing(frame, name, column.is_null())
         return np.asarray(column.to_numpy(zero_copy_only=False).astype("datetime64[us]"), float)
-    if column_kind(frame, name) == "numbers" and not are_dates_in_digits(levels):
+    levels, places = _levels(frame, name)
+    texts = levels.to_pylist()
+    if column_kind(frame, name) == "numbers" and not are_dates_in_digits(texts):
         numbers = read_numbers(frame, name)
         unread = frame.problems(np.isnan(numbers.values), name, lambda _: "is not a time")
         if problems := numbers.problems or unread:
             raise InputError(problems)
         return numbers.values
-    return read_dates(frame, name, levels, places)
+    return read_dates(frame, name, texts, places)
