@@ -27,7 +27,11 @@ def read_file(
     """Read a file, or all the files of a folder, as one frame."""
     frames = list(read_frames(source, options, features, threads))
     with _reading(source):
-        return join_frames(frames, threads)
+        frame = join_frames(frames, threads)
+    # Arrow would keep the parts' memory, which is as much again, and NumPy could not use it.
+    del frames
+    pa.default_memory_pool().release_unused()
+    return frame
 
 
 def read_frames(

@@ -280,3 +280,21 @@ def test_a_label_that_is_plainly_a_class_is_kept():
     labels = prepared(data, positive="NA").target.labels
     assert labels == ("EU", "NA")
     assert len(usable_rows(as_frame(data), "y", None, (), [], labels).frame) == ROWS
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_columns_read_side_by_side_hold_what_scoring_would_make_of_them(threads):
+    rows = table(
+        constant=1,
+        text=cycle("1.5", "NA", "-0", "7"),
+        row_id=range(ROWS),
+        zip=cycle("01234", "05678"),
+        region=cycle("north", "NA", "south", first=["east"]),
+        months=amounts(0, 60, first=[-9] * 20),
+    )
+    dataset = prepared(rows, threads=threads)
+    assert [each.name for each in dataset.features] == ["x", "text", "zip", "region", "months"]
+    assert list(dataset.left_out) == ["constant", "row_id"]
+    assert [note.split("'")[1] for note in dataset.notes] == ["zip", "region", "months"]
+    encoded = Encoder(dataset.features).encode_frame(as_frame(rows))
+    assert dataset.training.values.tobytes() == encoded.tobytes()

@@ -13,7 +13,7 @@ from clearsum.arrays import Floats
 from clearsum.cells.frame import Frame
 from clearsum.cells.text import USUALLY_MISSING
 from clearsum.core.features import Feature
-from clearsum.core.formula import JOINER
+from clearsum.core.formula import JOINER, ROWS_IN_CACHE
 from clearsum.core.log_columns import DECLINED_NOTE, log_columns
 from clearsum.core.policy import Policy
 from clearsum.core.tasks import LINKS
@@ -21,8 +21,8 @@ from clearsum.errors import ClearsumError, InputError, quote
 from clearsum.review.outcomes import Rows, read_outcomes, usable_rows, with_offsets
 from clearsum.scoring.encoding import Encoder
 from clearsum.scoring.unread import notes_on_unread
-from clearsum.threads import map_on_threads
 from clearsum_training.options import Options
+from clearsum_training.prepare.columns import read_columns
 from clearsum_training.prepare.constraints import check_constraints, join_features
 from clearsum_training.prepare.feature_builder import LeftOut, build_feature
 from clearsum_training.prepare.policy import make_policy
@@ -35,7 +35,6 @@ from clearsum_training.recipe import RECIPE, Recipe, SlotRecipe
 from clearsum_training.specification import Structure, Validation
 
 FEWEST_ROWS = 40
-MOST_FEATURES = 2000
 
 
 @dataclass(frozen=True)
@@ -73,8 +72,10 @@ class Dataset:
         digest = hashlib.sha256(repr((self.features, self.target.labels)).encode())
         rows = self.training
         for column in (*rows.values.T, rows.target, rows.weights, rows.offsets):
-            # NaN and zero each have several patterns of bits, so they become infinity and +0.
-            digest.update((np.fmin(column, np.inf) + 0.0).astype("<f8", copy=False))
+            for first in range(0, len(column), ROWS_IN_CACHE):
+                # NaN and zero each have several patterns of bits, so they become infinity and +0.
+                alike = np.fmin(column[first : first + ROWS_IN_CACHE], np.inf) + 0.0
+                digest.update(alike.astype("<f8", copy=False))
         return digest.hexdigest()
 
 
@@ -91,21 +92,20 @@ def prepare(
     try:
         rows, target = _read_outcomes(frame, options, allow_tiny, notes)
         check_constraints(options, target.task)
-        features, left_out = _build_features(rows.frame, options, recipe.slots, notes)
+        columns = read_columns(rows.frame, options, recipe.slots, notes)
     except InputError as error:
         raise _with_other_bad_columns(error, frame, options, recipe.slots) from None
-    features, joints = join_features(features, options, recipe.slots, notes)
+    features, joints = join_features(columns.features, options, recipe.slots, notes)
     _check_display_names([feature.name for feature in features])
-    encoder = Encoder(features)
-    values = encoder.encode_frame(rows.frame)
-    notes += sentinel_notes(features, values, options.data_threads)
+    encoder, values = Encoder(features), columns.values
+    notes += sentinel_notes(features, values, columns.likely_codes)
     notes += notes_on_unread(rows.frame, encoder.names)
     other_examples = (
         None if validation is None else _read_examples(validation, options, encoder, target, notes)
     )
     return Dataset(
         features=tuple(features),
-        left_out=left_out,
+        left_out=columns.left_out,
         structure=make_structure(options, features, joints, notes),
         target=target,
         training=Examples(values, target.values, rows.weights, rows.offsets, rows.log_exposures),
@@ -188,41 +188,6 @@ def _with_other_bad_columns(
         return first
     advice = dict.fromkeys(line for error in errors for line in error.advice.splitlines())
     return InputError([each for error in errors for each in error.problems], "\n".join(advice))
-
-
-def _build_features(
-    frame: Frame, options: Options, recipe: SlotRecipe, notes: list[str]
-) -> tuple[list[Feature], dict[str, str]]:
-    """Also return why each other column was left out."""
-    roles = roles_of(options)
-    if logs_own := [name for name in log_columns(frame.names) if name not in roles]:
-        notes.append(f"left out the decision log's own columns: {', '.join(logs_own)}")
-    names = [name for name in frame.names if name not in roles and name not in logs_own]
-    if len(names) > MOST_FEATURES:
-        raise ClearsumError(f"the table has {len(names)} features; the limit is {MOST_FEATURES}")
-    if "" in names:
-        notes.append("left out a column that has no name")
-
-    def build(name: str) -> tuple[Feature | str, list[str]]:
-        own_notes: list[str] = []
-        try:
-            return build_feature(frame, name, options, recipe, own_notes), own_notes
-        except LeftOut as reason:
-            return str(reason), own_notes
-
-    features, left_out = [], {}
-    names = frame.find([name for name in names if name])
-    built = map_on_threads(build, names, options.data_threads)
-    for name, (feature, own_notes) in zip(names, built, strict=True):
-        notes += own_notes
-        if isinstance(feature, str):
-            left_out[name] = feature
-        else:
-            features.append(feature)
-    if not features:
-        reasons = [f"left out {quote(name)}: {reason}" for name, reason in left_out.items()]
-        raise ClearsumError("\n".join(["no column can serve as a feature", *reasons, *notes]))
-    return features, left_out
 
 
 def _read_examples(

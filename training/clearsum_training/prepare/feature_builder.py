@@ -1,6 +1,8 @@
 """Turn one column into a feature, or say why it is left out."""
 
 from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +24,7 @@ from clearsum_training.options import Options
 from clearsum_training.prepare.column_kinds import column_kind, is_id, may_be_levels
 from clearsum_training.prepare.knots import choose_knots
 from clearsum_training.prepare.roles import EVERY_COLUMN
+from clearsum_training.prepare.sentinels import find_codes
 from clearsum_training.recipe import SlotRecipe
 
 # With a slot of their own. This bounds the file's size; less common levels count as rare.
@@ -36,27 +39,34 @@ class LeftOut(Exception):
     """The column cannot be a feature. The message says why."""
 
 
+class Built(NamedTuple):
+    """`likely_codes` are values that look like special codes, and were not declared."""
+
+    feature: Feature
+    likely_codes: Sequence[float] = ()
+
+
 def build_feature(
     frame: Frame, name: str, options: Options, recipe: SlotRecipe, notes: list[str]
-) -> Feature:
+) -> Built:
     """Column names in `options` must be spelled as in the frame. Remarks are added to `notes`."""
     _check_code_count(name, len(options.special.get(name, ())))
     if name in options.order:
-        return _ordered(frame, name, options, notes)
+        return Built(_ordered(frame, name, options, notes))
     kind = column_kind(frame, name)
     if kind == "codes" and (_direction(name, options) or name in options.special):
         kind = "numbers"  # Either option says that the column holds amounts.
     if name in options.numeric or (kind == "numbers" and name not in options.categorical):
         return _numeric(frame, name, options, recipe, notes)
     if kind == "codes" and name not in options.categorical:
-        return _padded_codes(frame, name, options, recipe, notes)
+        return Built(_padded_codes(frame, name, options, recipe, notes))
     if name in options.categorical or kind == "levels":
         if _direction(name, options):
             raise ClearsumError(
                 f"{quote(name)} is a category, so it needs an order to be monotone in: pass "
                 f"--order {quote(name + '=LOWEST,...,HIGHEST')}"
             )
-        return _categorical(frame, name, options, recipe, notes)
+        return Built(_categorical(frame, name, options, recipe, notes))
     if kind == "dates":
         raise LeftOut("it holds dates; derive a number, such as an age in days")
     if is_bytes(frame.column(name)):
@@ -79,7 +89,7 @@ def _direction(name: str, options: Options) -> Direction:
 
 def _numeric(
     frame: Frame, name: str, options: Options, recipe: SlotRecipe, notes: list[str]
-) -> NumericFeature:
+) -> Built:
     own, shared = (
         {_special_number(each, text) for text in options.special.get(each, ())}
         for each in (name, EVERY_COLUMN)
@@ -91,7 +101,8 @@ def _numeric(
         raise InputError(numbers.problems, _advice(frame, name, numbers))
     values, is_missing = numbers.values, np.isnan(numbers.values)
     present = values[~is_missing] if is_missing.any() else values
-    distinct = np.unique(present) + 0.0  # Makes -0.0 into 0.0.
+    distinct, counts = np.unique(present, return_counts=True)
+    distinct += 0.0  # Makes -0.0 into 0.0.
     if len(present) == 0:
         raise LeftOut("every value is missing")
     if len(present) == len(values) and len(distinct) == 1:
@@ -112,7 +123,10 @@ def _numeric(
             raise LeftOut("it holds only special codes (--categorical keeps it)")
         raise ClearsumError(f"{quote(name)} holds only special codes; pass --categorical instead")
     knots, pair_knots = choose_knots(ordinary, recipe)
-    return NumericFeature(
+    if special:
+        is_ordinary = ~np.isin(distinct, special)
+        distinct, counts = distinct[is_ordinary], counts[is_ordinary]
+    feature = NumericFeature(
         name=name,
         kind="boolean" if knots.tolist() == [0, 1] else "numeric",
         knots=tuple(knots.tolist()),
@@ -120,8 +134,9 @@ def _numeric(
         special=tuple(special),
         missing_seen=len(present) < len(values),
         monotone=_direction(name, options),
-        resolution=find_resolution(distinct[~np.isin(distinct, special)], knots),
+        resolution=find_resolution(distinct, knots),
     )
+    return Built(feature, find_codes(distinct, counts) if feature.kind == "numeric" else ())
 
 
 def _advice(frame: Frame, name: str, numbers: Numbers) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from clearsum.arrays import Floats, Ints
 from clearsum.core.features import Feature, NumericFeature
 from clearsum.core.policy import code_name
 from clearsum.errors import quote
-from clearsum.threads import map_on_threads
 from clearsum_training.prepare.roles import EVERY_COLUMN
 
 MOST_CODES = 4
@@ -22,15 +21,15 @@ GAP_FOR_NINES, GAP_FOR_ANY = 0.5, 10
 _NINES = re.compile(r"-?(9+[6-9](\.9+)?|8{3,}|7{3,})")
 
 
-def sentinel_notes(features: Sequence[Feature], values: Floats, threads: int) -> list[str]:
-    """`values` is [rows, features]."""
+def sentinel_notes(
+    features: Sequence[Feature], values: Floats, found: Mapping[str, Sequence[float]]
+) -> list[str]:
+    """`values` is [rows, features]. `found` has the columns for which `find_codes` found any."""
     amounts = {
         feature.name: (column, feature.special)
         for feature, column in zip(features, values.T, strict=True)
         if isinstance(feature, NumericFeature) and feature.kind == "numeric"
     }
-    by_column = map_on_threads(lambda each: _find_codes(*each), amounts.values(), threads)
-    found = {name: codes for name, codes in zip(amounts, by_column, strict=True) if codes}
     every_code = sorted({code for codes in found.values() for code in codes})
     # One flag will do for all, unless it would take a real amount for a code somewhere.
     if len(found) > 2 and not any(
@@ -51,10 +50,8 @@ def _note(subject: str, name: str, codes: Sequence[float]) -> str:
     )
 
 
-def _find_codes(column: Floats, declared: Sequence[float]) -> list[float]:
-    distinct, counts = np.unique(column, return_counts=True)
-    ordinary = ~np.isnan(distinct) & ~np.isin(distinct, declared)
-    distinct, counts = distinct[ordinary], counts[ordinary]
+def find_codes(distinct: Floats, counts: Ints) -> list[float]:
+    """Take a column's ordinary values, in ascending order, with the rows that hold each."""
     # Codes at both ends would hide each other, so those below zero are set aside first.
     low = _negative_codes(distinct, counts)
     high = _far_codes(distinct[low:], counts[low:])
