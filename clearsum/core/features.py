@@ -38,7 +38,7 @@ class NumericAxis:
     def locate(self, values: Floats) -> tuple[Ints, Floats]:
         """Return each value's slot, and how far it lies towards the next slot, from 0 to 1."""
         knots = np.array(self.knots)
-        held = np.clip(np.nan_to_num(values), knots[0], knots[-1])
+        held = np.fmin(np.fmax(values, knots[0]), knots[-1])  # Unlike `clip`, these drop NaN.
         slots = np.searchsorted(knots, held, side="right") - 1
         fractions = (held - knots[slots]) / np.append(np.diff(knots), np.inf)[slots]
         outside_order = [*(values == code for code in self.special), np.isnan(values)]

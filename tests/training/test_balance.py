@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from clearsum.format.probes import probe_rows
+from clearsum_training import training
+from clearsum_training.prepare.dataset import Examples
+from core_support import random_formula
 from support import trained_model, uniform_frame
 
 OUTCOMES = {
@@ -67,3 +71,14 @@ def test_beside_a_category_of_many_levels(directions):
     data = data.assign(shop=shop, y=random.random(4000) < expit(score))
     model = trained_model(data, categorical="shop", **directions)
     assert model.explain(data).probability.mean() == pytest.approx(data.y.mean(), rel=1e-3)
+
+
+def test_many_parts_on_many_threads_balance_exactly(monkeypatch):
+    random = np.random.default_rng(0)
+    formula = random_formula(random)
+    values = probe_rows(formula.features)
+    target, weights, offsets = random.random((3, len(values)))
+    rows = Examples(values, target, weights, offsets, offsets)
+    monkeypatch.setattr(training, "ROWS_IN_CACHE", len(values) // 7)
+    scores = training.balanced(formula, rows, threads=3).scores(values)[:, 0]
+    assert weights @ np.exp(scores + offsets) == pytest.approx(weights @ target, rel=1e-12)

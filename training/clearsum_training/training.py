@@ -10,11 +10,12 @@ import numpy as np
 from tqdm import tqdm
 
 from clearsum.arrays import Floats
-from clearsum.core.formula import Formula
+from clearsum.core.formula import ROWS_IN_CACHE, Formula
 from clearsum.core.tasks import LINKS
 from clearsum.errors import ClearsumError
 from clearsum.format.finishing import Population, finish
 from clearsum.format.model_file import ModelFile
+from clearsum.threads import map_on_threads
 from clearsum_training.declaring import declare
 from clearsum_training.engine.devices import computing_with
 from clearsum_training.engine.progress import Progress
@@ -51,7 +52,7 @@ def train(
     with computing_with(options.threads), _shown_progress(show_progress) as progress:
         result = fit_on(options.device, given, context, progress, warn)
     if LINKS[dataset.target.task] == "log" and function is None:
-        result = replace(result, draft=_balanced(result.draft, examples))
+        result = replace(result, draft=balanced(result.draft, examples, options.data_threads))
     population = Population(result.shares, examples.values, examples.weights, examples.offsets)
     return finish(result.draft, population, declare(result, dataset, population, function))
 
@@ -94,9 +95,11 @@ def _absorb_offsets(dataset: Dataset) -> tuple[Floats, Floats, Floats | None]:
     return rows.target * np.exp(-rows.offsets), rows.weights * np.exp(log_factors), None
 
 
-def _balanced(formula: Formula, rows: Examples) -> Formula:
+def balanced(formula: Formula, rows: Examples, threads: int) -> Formula:
     """Shift the intercept so that the predictions add up to the actual total."""
-    expected = np.exp(formula.scores(rows.values)[:, 0] + rows.offsets)
+    parts = np.array_split(rows.values, -(-len(rows.values) // ROWS_IN_CACHE))
+    scores = np.concatenate(list(map_on_threads(formula.scores, parts, threads)))
+    expected = np.exp(scores[:, 0] + rows.offsets)
     shift = np.log((rows.weights @ rows.target) / (rows.weights @ expected))
     return replace(formula, intercept=formula.intercept + shift)
 
