@@ -21,7 +21,7 @@ from clearsum.scoring.offset import total_offset
 from clearsum.scoring.session import INPUT, OFFSET, Device, Session, output_name
 
 if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
+    from matplotlib.figure import Figure
 
     from clearsum.compiled.kernel import Kernel
 
@@ -104,7 +104,7 @@ class Model:
         return f"<Model {self.name!r}: {metadata.task}, {len(metadata.components)} components>"
 
     def _repr_html_(self) -> str:
-        from clearsum.display.model_view import show_model  # Scoring needs no charts.
+        from clearsum.display.model_view import show_model  # Matplotlib is slow to import.
 
         return show_model(self.file, self.name)
 
@@ -221,9 +221,9 @@ class Model:
 
         Returns
         -------
-        plotly.graph_objects.Figure
-            A notebook shows it as a cell's result, with no extension and no network.
-            `write_html` saves it.
+        matplotlib.figure.Figure
+            A notebook shows it as a cell's result, and `savefig` saves it. It is not one of
+            pyplot's figures, so it opens no window and need not be closed.
 
         Raises
         ------
@@ -232,9 +232,9 @@ class Model:
 
         Examples
         --------
-        >>> model.plot("age & region").write_html("age-by-region.html")
+        >>> model.plot("age & region").savefig("age-by-region.png", dpi=200)
         """
-        from clearsum.display.plot import plot_component  # Scoring needs no charts.
+        from clearsum.display.plot import plot_component  # Matplotlib is slow to import.
 
         return plot_component(self.file, find_component(self.metadata, name))
 

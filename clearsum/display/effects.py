@@ -139,8 +139,7 @@ def main_effect_charts(
     note = f"{note} {describe_codes(places.apart)}".strip()
     if places.kind == "bands":
         return [step_chart(feature.name, places.edges, own.marked("steps"), note, apart)]
-    knots = np.array([each.value for each in slots[: len(own)]], np.float64)
-    return [curve_chart(feature.name, knots, own.marked("line"), note, apart)]
+    return [curve_chart(feature.name, np.array(places.knots), own.marked("line"), note, apart)]
 
 
 def _level_charts(feature: Feature, readings: Readings, levels: int, note: str) -> list[Chart]:

@@ -39,13 +39,14 @@ class Place:
 class Places:
     """The feature's `own` values, and those that stand `apart`, such as codes and missing.
 
-    Bands have the `edges` between them.
+    Bands have the `edges` between them. A curve has `knots`, where the two of a step are equal.
     """
 
     kind: Literal["curve", "bands", "levels"]
     own: list[Place]
     apart: list[Place]
     edges: Sequence[str] = ()
+    knots: Sequence[float] = ()
 
 
 def places_of(
@@ -76,9 +77,19 @@ def places_of(
     jumps = np.diff(knots) <= FLOATS_IN_A_STEP * np.spacing(np.abs(knots[1:]))
     moves = np.abs(np.diff(values[: len(knots)], axis=0))[~jumps]
     if (jumps.any() or len(knots) == 1) and (moves <= FLAT * np.abs(values).max()).all():
-        edges = [_sides(knots, each)[1].split()[-1] for each in np.flatnonzero(jumps).tolist()]
+        edges = [number(_edge(knots, each), EDGE_DIGITS) for each in np.flatnonzero(jumps).tolist()]
         return Places("bands", _bands(knots, np.flatnonzero(jumps)), apart, edges)
-    return Places("curve", _knots(knots, np.flatnonzero(jumps)), apart)
+    drawn, steps = knots.copy(), np.flatnonzero(jumps)
+    for below in steps:
+        drawn[below : below + 2] = _edge(knots, below)
+    labels = told_apart(drawn.tolist())
+    for below in steps:
+        under, over = _sides(knots, below)
+        # A knot between two steps is a spike, at one exact value.
+        labels[below] = over.split()[-1] if below - 1 in steps else under
+        labels[below + 1] = over
+    own = [Place((at,), label) for at, label in enumerate(labels)]
+    return Places("curve", own, apart, knots=drawn.tolist())
 
 
 def describe_codes(places: Iterable[Place]) -> str:
@@ -102,12 +113,19 @@ def sums_at(places: Sequence[Place], by_slot: Floats) -> Floats:
     return np.array([sum(by_slot[slot] for slot in each.slots) for each in places], np.float64)
 
 
+def _edge(knots: Floats, below: int) -> float:
+    """A step's edge is the rounder of its two knots."""
+    low, high = map(float, knots[below : below + 2])
+    return low if len(repr(low)) < len(repr(high)) else high
+
+
 def _sides(knots: Floats, below: int) -> tuple[str, str]:
-    """Name what is under a step and what is over it. The edge is the rounder of its two knots."""
-    low, high = knots[below : below + 2].tolist()
-    if len(repr(low)) < len(repr(high)):
-        return f"up to {number(low, EDGE_DIGITS)}", f"over {number(low, EDGE_DIGITS)}"
-    return f"under {number(high, EDGE_DIGITS)}", f"from {number(high, EDGE_DIGITS)}"
+    """Name what is under a step and what is over it."""
+    edge = _edge(knots, below)
+    text = number(edge, EDGE_DIGITS)
+    if edge < knots[below + 1]:
+        return f"up to {text}", f"over {text}"
+    return f"under {text}", f"from {text}"
 
 
 def _bands(knots: Floats, jumps: Ints) -> list[Place]:
@@ -123,12 +141,3 @@ def _range(start: str, end: str) -> str:
     if start and end:
         return f"{start} {'to ' * end.startswith('under')}{end}"
     return start or end or "any number"
-
-
-def _knots(knots: Floats, jumps: Ints) -> list[Place]:
-    rounded = knots.copy()
-    rounded[jumps] = knots[jumps + 1]
-    labels = told_apart(rounded.tolist())
-    for below in jumps:
-        labels[below : below + 2] = _sides(knots, below)
-    return [Place((at,), label) for at, label in enumerate(labels)]

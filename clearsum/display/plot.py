@@ -1,93 +1,94 @@
-"""One component's charts as one Plotly figure, for `Model.plot`."""
+"""Charts on one Matplotlib figure, for `Model.plot` and for a model in a notebook."""
 
-import json
-import re
-from collections.abc import Sequence
+import io
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from plotly.graph_objects import Figure
+import matplotlib.style
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 
-from clearsum.display.charts.chart import LINE, Chart, Spec, lines_in, plain
+from clearsum.display.charts.chart import LINE, Chart, lines_in, plain
+from clearsum.display.charts.still import as_text, draw_still
 from clearsum.display.effects import Effects
-from clearsum.display.model_view import with_charts
-from clearsum.display.purpose import describe_legend
+from clearsum.display.purpose import describe_heat_maps, describe_main_effects, describe_values
 from clearsum.format.model_file import ModelFile
 
-CAPTION_COLUMNS = 80
-# In pixels: the room under each chart but the last, for its labels.
-GAP = 130
-# A chart has at most two axes in each direction.
-AXES = 2
+# In pixels, as a chart's height is.
+WIDTH, INCH = 560, 96
+CAPTION_COLUMNS = 74
+STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",  # Text stays text, which the browser can search and draw in any script.
+    "font.size": 9,
+}
+# Matplotlib's own font has no Chinese, Japanese or Korean. These come with common systems.
+FALLBACK_FONTS = (
+    *("Noto Sans CJK JP", "Hiragino Sans", "PingFang SC", "Apple SD Gothic Neo"),
+    *("Yu Gothic", "Microsoft YaHei", "Malgun Gothic"),
+)
+
+# Matplotlib's settings are global.
+_drawing = threading.RLock()
+if sys.platform != "win32":
+    # A fork waits for the chart in hand. Otherwise its child would find the lock held for ever.
+    os.register_at_fork(
+        before=_drawing.acquire, after_in_parent=_drawing.release, after_in_child=_drawing.release
+    )
 
 
-class Plot(Figure):  # type: ignore[misc]
-    """Shows itself in a notebook with the script that draws it, so that nothing is fetched.
+@contextmanager
+def styled() -> Iterator[None]:
+    """Draw in this block. Matplotlib's settings are put back after it."""
+    installed = set(get_font_names())
+    fonts = ["DejaVu Sans", *(each for each in FALLBACK_FONTS if each in installed), "sans-serif"]
+    with _drawing, matplotlib.style.context(["default", STYLE, {"font.family": fonts}]):
+        yield
 
-    Plotly's own ways need an extension or the network, and offer to upload the chart.
-    """
 
-    _ipython_display_ = None
+class Plot(Figure):
+    """A figure that pyplot does not know, so it opens no window and a notebook shows it once."""
 
-    def _repr_mimebundle_(self, *_: Any, **__: Any) -> dict[str, str]:
-        spec = json.loads(self.to_json())
-        chart = Chart("", spec["data"], {"height": 450} | spec["layout"])
-        return {"text/html": with_charts("notebook_charts.html", charts=[chart])}
+    def _repr_svg_(self) -> str:
+        return str(self.as_svg())
+
+    def as_svg(self) -> Markup:
+        file = io.StringIO()
+        with styled(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser has its own fonts.
+            unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+            self.savefig(file, format="svg", metadata=unsigned)
+        return Markup("<svg" + file.getvalue().partition("<svg")[2])
 
 
 def plot_component(file: ModelFile, place: int) -> Figure:
-    charts = Effects(file).charts(place)
-    spec = _stacked(charts) if len(charts) > 1 else {"data": charts[0].traces}
-    layout = spec.setdefault("layout", charts[0].layout)
+    metadata = file.metadata
     is_main = len(file.formula.components[place]) == 1
-    legend = [each for each in describe_legend(file.metadata) if is_main != ("heat map" in each)]
-    notes = [charts[0].note] * (len(charts) == 1) + legend
-    name = plain(file.metadata.components[place].name, CAPTION_COLUMNS)
-    caption = f"<b>{name}</b><br>{plain(' '.join(notes).strip(), CAPTION_COLUMNS)}"
-    room = (LINE + 1) * lines_in(caption) + 30 * layout["showlegend"]
-    layout["title"] = {"text": caption, "font": {"size": 12}, "x": 0.01, "y": 1, "yanchor": "top"}
-    layout["title"]["pad"] = {"t": 16}
-    layout["margin"]["t"] += room
-    layout["height"] += room
-    layout["template"] = "none"
-    return Plot(spec)
+    marks = (describe_main_effects if is_main else describe_heat_maps)(metadata)
+    return plot_charts(Effects(file).charts(place), f"{describe_values(metadata)} {marks}")
 
 
-def _stacked(charts: Sequence[Chart]) -> Spec:
-    """Put each chart under the one before, on axes of its own."""
-    total = sum(each.height + LINE for each in charts) - GAP
-    layout = {key: own for key, own in charts[0].layout.items() if "axis" not in key}
-    layout |= {"height": total + GAP, "shapes": [], "annotations": []}
-    traces, top = [], 1 - LINE / total
-    for rank, chart in enumerate(charts):
-        bottom = max(top - max(chart.height - GAP, 2 * LINE) / total, 0)
-        for trace in chart.traces:
-            axes = {key: _moved(trace.get(key, key[0]), rank) for key in ("xaxis", "yaxis")}
-            traces.append(trace | axes | ({"showlegend": False} if rank else {}))
-            if "colorbar" in trace:
-                trace["colorbar"] |= {"y": top, "yanchor": "top", "len": top - bottom}
-        for key in (key for key in chart.layout if "axis" in key):
-            own = dict(chart.layout[key])
-            own["anchor"] = _moved(own.get("anchor", "y" if key[0] == "x" else "x"), rank)
-            if key[0] == "y":
-                own["domain"] = [bottom + (top - bottom) * at for at in own.get("domain", (0, 1))]
-            layout[_moved(key, rank)] = own
-        for shape in chart.layout["shapes"]:
-            refs = {
-                key: shape[key].replace("paper", f"{key[0]} domain") for key in ("xref", "yref")
-            }
-            layout["shapes"].append(shape | {key: _moved(own, rank) for key, own in refs.items()})
-        caption = plain(f"{chart.title}. {chart.note}", CAPTION_COLUMNS)
-        where = {"xref": "paper", "yref": "paper", "x": 0, "y": top, "yanchor": "bottom"}
-        layout["annotations"].append({"text": caption, "showarrow": False, **where})
-        top -= (chart.height + LINE) / total
-    return {"data": traces, "layout": layout}
-
-
-def _moved(name: str, rank: int) -> str:
-    """Renumber a name such as "x", "xaxis2" or "y domain" for the chart of this rank."""
-
-    def renumber(found: re.Match[str]) -> str:
-        number = int(found[2] or 1) + AXES * rank
-        return f"{found[1]}{number if number > 1 else ''}"
-
-    return re.sub(r"^([xy](?:axis)?)(\d*)", renumber, name)
+def plot_charts(charts: Sequence[Chart], footnote: str = "") -> Plot:
+    columns = min(len(charts), 2 if len(charts) < 9 else 3)
+    rows = -(-len(charts) // columns)
+    captions = [
+        "<br>".join(plain(text, CAPTION_COLUMNS) for text in (each.title, each.note) if text)
+        for each in charts
+    ]
+    footnote = plain(footnote, CAPTION_COLUMNS * columns)
+    tallest = max(each.height for each in charts) + LINE * max(map(lines_in, captions))
+    size = WIDTH * columns / INCH, (tallest * rows + LINE * lines_in(footnote)) / INCH
+    with styled():
+        figure = Plot(size, layout="constrained")
+        cells = figure.add_gridspec(rows, columns)
+        for place, (chart, caption) in enumerate(zip(charts, captions, strict=True)):
+            cell = figure.add_subfigure(cells[place])
+            cell.suptitle(as_text(caption), x=0.01, ha="left", size="medium")
+            draw_still(chart, cell)
+        figure.supxlabel(as_text(footnote), x=0.01 / columns, ha="left", size="small")
+    return figure

@@ -18,7 +18,8 @@ def listed(names: Sequence[object], most: int = MOST_LISTED) -> str:
     texts = [str(each) for each in names]
     if len(texts) > most + 1:
         texts[most:] = [f"{len(texts) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+    comma = "; " if any(", " in each for each in texts) else ", "
+    return " and ".join(filter(None, [comma.join(texts[:-1]), *texts[-1:]]))
 
 
 def counted(count: int, noun: str) -> str:
@@ -106,33 +107,44 @@ def _total(value: float) -> str:
     return whole(value) if value >= 1000 else number(value)
 
 
-def describe_legend(metadata: Metadata) -> list[str]:
+def describe_legend(metadata: Metadata) -> str:
+    sentences = [describe_values(metadata), describe_main_effects(metadata)]
+    if any(len(each.features) > 1 for each in metadata.components):
+        sentences.append(describe_heat_maps(metadata))
+    return " ".join(sentences)
+
+
+def describe_values(metadata: Metadata) -> str:
     if metadata.policy.points:
-        sentences = ["Each value is in points, which add to the base points. More is better."]
-    elif metadata.link == "log":
+        return "Each value is in points, which add to the base points. More is better."
+    if metadata.link == "log":
         base = "its feature's band with the most exposure" if metadata.card else "the average"
-        sentences = [f"Each value is a relativity, which multiplies the prediction; 1 is {base}."]
-    else:
-        sentences = ["Each value is added to the score, and 0 is the average."]
+        return f"Each value is a relativity, which multiplies the prediction; 1 is {base}."
+    return "Each value is added to the score, and 0 is the average."
+
+
+def describe_main_effects(metadata: Metadata) -> str:
+    shading = ""
     if metadata.standard_errors and not metadata.card:
-        sentences.append(
+        shading = (
             "Shading shows the 95% interval of each value, one value at a time. It does not allow "
-            "for the choice of components."
+            "for the choice of components. "
         )
     elif metadata.spreads:
-        sentences.append(
+        shading = (
             "Shading shows one standard deviation across the "
             f"{metadata.training.options.get('bags', '')} bags, which are fits to overlapping "
-            "parts of the training rows. It shows how stable the shape is, and is not an interval."
+            "parts of the training rows. It shows how stable the shape is, and is not an interval. "
         )
     volume = training_volumes(metadata, np.ones(1)).name
     weight = "exposure" if exposure_of(metadata) else "weight"
     bars = f"share of the training {weight}" if volume == "share" else f"training {volume}"
-    sentences.append(f"Grey bars show the {bars}.")
-    if any(len(each.features) > 1 for each in metadata.components):
-        red = "raises the class's score" if metadata.outputs > 1 else "is the adverse side"
-        sentences.append(
-            f"A heat map comes on top of its features' own curves, and red {red}. Its axes are "
-            "stretched where the rows lie."
-        )
-    return sentences
+    return f"{shading}Grey bars show the {bars}."
+
+
+def describe_heat_maps(metadata: Metadata) -> str:
+    red = "raises the class's score" if metadata.outputs > 1 else "is the adverse side"
+    return (
+        f"A heat map comes on top of its features' own curves, and red {red}. Its axes are "
+        "stretched where the rows lie."
+    )

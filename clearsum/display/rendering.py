@@ -8,12 +8,10 @@ TEMPLATES = Path(__file__).parent / "templates"
 
 
 def make_environment(*more_folders: Path) -> Environment:
-    environment = Environment(
+    return Environment(
         loader=FileSystemLoader([TEMPLATES, *more_folders]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["figure"] = lambda value, digits=5: f"{value:,.{digits}g}"
-    return environment

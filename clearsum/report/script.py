@@ -2,16 +2,16 @@
 
 import base64
 import hashlib
+from importlib.resources import files
 from pathlib import Path
-
-from clearsum.display.scripts import drawing_script, plotly_script
 
 TEMPLATES = Path(__file__).parent / "templates"
 
 
 def page_script() -> str:
-    own = (TEMPLATES / "document.js").read_text("utf-8")
-    return "\n;\n".join([plotly_script(), drawing_script(), own])
+    plotly = files("plotly").joinpath("package_data/plotly.min.js")
+    parts = plotly, TEMPLATES / "charts.js", TEMPLATES / "document.js"
+    return "\n;\n".join(each.read_text("utf-8") for each in parts)
 
 
 def content_policy(script: str) -> str:

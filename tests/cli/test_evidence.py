@@ -12,6 +12,7 @@ from clearsum.core.features import CategoricalFeature, NumericFeature
 from clearsum.core.formula import Formula
 from clearsum.display.evidence import describe_detail
 from clearsum.format.metadata import Detail, Evidence, PathPoint
+from clearsum.report.page import make_report
 from clearsum_cli.printing.summary import summarise
 from support import ROOT, finished, metadata_for
 
@@ -120,6 +121,6 @@ def test_format_1_claims_neither_evidence_nor_intervals(cli, tmp_path):
 
 def test_the_shading_is_the_interval_of_the_table(path):
     model = clearsum.load(path)
-    page, table = model._repr_html_(), model.table("age").to_pydict()
+    page, table = make_report(model), model.table("age").to_pydict()
     assert "95% interval" in words_in(page)
     assert charts_in(page)["age"]["data"][0]["y"] == table["lower"][:3] + table["upper"][2::-1]

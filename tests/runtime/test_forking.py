@@ -10,7 +10,7 @@ import pytest
 import clearsum
 from clearsum.caching import cached_property
 from clearsum.compiled import machine_code
-from clearsum.display.canvas import chart, new_axes
+from clearsum.display.plot import styled
 from clearsum.scoring.attribution import Attributor
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
@@ -55,11 +55,10 @@ def test_a_child_explains_while_its_parents_thread_does(model_folder, frame, mon
 def test_a_child_draws_while_its_parents_thread_does():
     inside = threading.Event()
 
-    @chart
     def draw():
-        inside.set()
-        time.sleep(0.3)
-        return new_axes(2)
+        with styled():
+            inside.set()
+            time.sleep(0.3)
 
     with beside(draw):
         inside.wait()

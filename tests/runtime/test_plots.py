@@ -1,9 +1,12 @@
-"""`Model.plot`, and so the charts of components that the report shares."""
+"""The charts of components: as data for the report, and as `Model.plot` draws them."""
 
 import html
+import io
+import json
 import subprocess
 import sys
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -12,7 +15,7 @@ import clearsum
 from charts import ends_of, trace
 from clearsum.core.features import CategoricalFeature, NumericFeature
 from clearsum.core.formula import Formula
-from clearsum.display.numerals import number
+from clearsum.display.effects import Effects
 from example_models.renew import STORED
 from support import ROOT, finished
 
@@ -45,12 +48,22 @@ def model_of(*features, outputs=1):
     return clearsum.Model(finished(formula, standard_errors=errors), "model")
 
 
+def charts_of(model, name):
+    place = [each.name for each in model.metadata.components].index(name)
+    return Effects(model.file).charts(place)
+
+
 def plotted(model, name):
-    return model.plot(name).to_dict()
+    (chart,) = charts_of(model, name)
+    return json.loads(chart.as_json())
 
 
 def caption(model, name):
-    return html.unescape(model.plot(name).layout.title.text.replace("<br>", " "))
+    return model.plot(name).get_supxlabel().replace("\n", " ")
+
+
+def ticks(axis):
+    return [each.get_text() for each in axis.get_ticklabels()]
 
 
 def test_a_main_effect_is_its_table_with_its_interval():
@@ -62,6 +75,18 @@ def test_a_main_effect_is_its_table_with_its_interval():
     assert shading["y"] == table["lower"][:3] + table["upper"][2::-1]
     assert ends_of(dots) == pytest.approx(np.array([table["lower"][3:], table["upper"][3:]]))
     assert chart["layout"]["xaxis2"]["ticktext"] == ["−1", "(missing)"]
+
+
+def test_a_plot_shows_the_same_table():
+    model = model_of(AGE, REGION)
+    figure, table = model.plot("age"), model.table("age").to_pydict()
+    curve, dots, bars, _ = figure.axes
+    assert [*curve.lines[0].get_ydata(), *dots.lines[0].get_ydata()] == table["contribution"]
+    outline = np.unique(curve.patches[0].get_xy()[:, 1])
+    assert outline == pytest.approx(sorted(table["lower"][:3] + table["upper"][:3]))
+    ends = np.array(dots.collections[0].get_segments())[..., 1].T
+    assert ends == pytest.approx(np.array([table["lower"][3:], table["upper"][3:]]))
+    assert [each.get_center()[0] for each in bars.patches] == pytest.approx([20, 30, 60])
     assert "95% interval" in caption(model, "age")
 
 
@@ -74,23 +99,21 @@ def test_no_interval_is_claimed_where_the_file_has_none():
 
 def test_every_class_is_drawn():
     model = model_of(AGE, REGION, outputs=9)
-    curves = [each for each in model.plot("age").data if each.showlegend is None]
-    assert [each.name for each in curves] == list("012345678")
-    assert len({(each.line.color, each.line.dash) for each in curves}) == 9
+    (cell,) = model.plot("age").subfigs
+    assert [each.get_text().strip() for each in cell.legends[0].texts] == list("012345678")
+    assert len({(each.get_color(), each.get_ls()) for each in cell.axes[0].lines[:9]}) == 9
 
-    figure = model.plot("region & age")
-    assert len(figure.data) == len(figure.layout.annotations) == 9
-    for output, own in enumerate(figure.data):
-        np.testing.assert_array_equal(own.z, model.file.formula.tables[2][..., output].T)
-    assert len({(each.zmin, each.zmax) for each in figure.data}) == 1
-    domains = [figure.layout[each.yaxis.replace("y", "yaxis")].domain for each in figure.data]
-    assert (np.diff(np.ravel(domains[::-1])) > 0).all()
+    images = [cell.axes[0].images[0] for cell in model.plot("region & age").subfigs]
+    assert len(images) == 9 and len({each.get_clim() for each in images}) == 1
+    for output, own in enumerate(images):
+        np.testing.assert_array_equal(own.get_array(), model.file.formula.tables[2][..., output].T)
+    assert ticks(images[0].axes.yaxis)[:2] == ["north", "south"] and own.axes.yaxis_inverted()
 
 
 def test_a_joint_lattice_has_a_map_for_each_two_features():
     model = clearsum.load(STORED / "joint.onnx")
     joint = max(model.metadata.components, key=lambda each: len(each.features))
-    notes = [each.text for each in model.plot(joint.name).layout.annotations]
+    notes = [each.note for each in charts_of(model, joint.name)]
     assert len(notes) == 3 and all("Averaged over" in each for each in notes)
 
 
@@ -99,24 +122,47 @@ def test_bands_are_steps_that_name_their_edges(ends):
     knots = (*ends[0], *steps_at(0, 12.75, 12345), *ends[1])
     model = model_of(NumericFeature(name="debt", knots=knots, pair_knots=knots), AGE)
     contributions = model.explain({"debt": [-1, 0, 12.75, 12345], "age": [20] * 4}).contributions
-    chart, (cells,) = plotted(model, "debt"), model.plot("debt & age").data
+    chart, (cells,) = plotted(model, "debt"), plotted(model, "debt & age")["data"]
     steps, bottom = trace(chart, EFFECT), chart["layout"]["xaxis"]
     assert (bottom["tickvals"], bottom["ticktext"]) == ([0.5, 1.5, 2.5], ["0", "12.75", "12,345"])
     names = ["under 0", "from 0 to under 12.75", "from 12.75 to under 12,345", "from 12,345"]
-    assert [each.replace("<br>", " ") for each in cells.x[:4]] == names
+    assert [each.replace("<br>", " ") for each in cells["x"][:4]] == names
     assert all(
         f"debt: {name}<" in text for name, text in zip(names, steps["hovertext"], strict=True)
     )
     assert steps["y"] == pytest.approx(contributions[:, 0])
-    assert cells.z[0][:4] == pytest.approx(contributions[:, 2])
+    assert cells["z"][0][:4] == pytest.approx(contributions[:, 2])
 
 
 def test_a_step_in_a_curve_names_both_of_its_sides():
     knots = (0, 10, 20, *steps_at(47), 80, 100)
     model = model_of(replace(AGE, knots=knots, pair_knots=(0, 100)), REGION)
     curve = trace(plotted(model, "age"), EFFECT)
-    assert curve["x"] == list(knots)
+    assert curve["x"] == [0, 10, 20, 47, 47, 80, 100]
     assert "under 47" in curve["hovertext"][3] and "from 47" in curve["hovertext"][4]
+
+
+def test_a_skewed_number_is_stretched_and_its_steps_and_spikes_stay_upright():
+    knots = (*range(20), *steps_at(20), *steps_at(30), np.nextafter(30, 31), *range(31, 50), 1e6)
+    model = model_of(replace(AGE, knots=knots, pair_knots=(0, 1e6)), REGION)
+    chart = plotted(model, "age")
+    curve = trace(chart, EFFECT)
+    assert chart["layout"]["xaxis"]["type"] == "category"
+    assert curve["x"][19:26] == ["19", "20", "20", "30", "30", "30", "31"]
+    names = [each.partition("</b>")[0].removeprefix("<b>age: ") for each in curve["hovertext"]]
+    assert names[20:25] == ["under 20", "from 20", "under 30", "30", "over 30"]
+
+
+def test_a_wide_interval_in_a_tail_does_not_flatten_the_curve():
+    knots = tuple(range(40))
+    formula = model_of(replace(AGE, knots=knots, pair_knots=(0, 39)), REGION).file.formula
+    errors = np.full(formula.tables[0].shape, 0.1)
+    errors[39] = 100
+    model = clearsum.Model(finished(formula, standard_errors={(0,): errors}), "model")
+    (chart,), values = charts_of(model, "age"), model.table("age")["contribution"].to_numpy()
+    low, high = chart.layout["yaxis"]["range"]
+    assert low < values.min() and values.max() < high and high - low < 2.5 * np.ptp(values)
+    assert "run off the chart" in chart.note
 
 
 def test_a_boolean_with_a_step_has_two_values():
@@ -133,23 +179,23 @@ def test_all_of_sixty_levels_are_drawn_and_grades_keep_their_order():
     shops = tuple(f"shop {each}" for each in range(60, 0, -1))
     grade = CategoricalFeature(name="grade", levels=tuple("CDEABF"), pair_levels=2)
     model = model_of(CategoricalFeature(name="shop", levels=shops, pair_levels=2), grade)
-    assert model.plot("grade").layout.yaxis.ticktext[:6] == tuple("ABCDEF")
-    labels = [text for axis in model.plot("shop").select_yaxes() for text in axis.ticktext or ()]
+    assert ticks(model.plot("grade").axes[0].yaxis)[:6] == list("ABCDEF")
+    labels = [text for cell in model.plot("shop").subfigs for text in ticks(cell.axes[0].yaxis)]
     assert labels[:60] == list(shops[::-1])
 
 
 def test_long_names_are_wrapped_and_never_cut():
     levels = tuple(f"Self-employed, {each} than 2 years in business" for each in ("less", "more"))
-    labels = model_of(replace(REGION, levels=levels), AGE).plot("region").layout.yaxis.ticktext
-    assert tuple(each.replace("<br>", " ") for each in labels[:2]) == levels
+    labels = ticks(model_of(replace(REGION, levels=levels), AGE).plot("region").axes[0].yaxis)
+    assert tuple(each.replace("\n", " ") for each in labels[:2]) == levels
 
 
-@pytest.mark.parametrize(
-    ("value", "text"),
-    [(2015, "2015"), (1925.0, "1925"), (-0.0, "0"), (41234567.8, "41,234,568"), (-0.5, "−0.5")],
-)
-def test_a_number_keeps_every_digit_before_its_point(value, text):
-    assert number(value) == text
+def test_a_plot_shows_and_saves_with_users_text_as_it_is():
+    levels = (r"$\bad$", r"\$5 <br> &amp;")
+    figure = model_of(AGE, replace(REGION, levels=levels)).plot("region")
+    assert set(levels) <= set(ElementTree.fromstring(figure._repr_svg_()).itertext())
+    figure.savefig(file := io.BytesIO(), format="png")
+    assert file.getvalue().startswith(b"\x89PNG")
 
 
 def test_an_unknown_name_gets_a_suggestion():
@@ -157,7 +203,7 @@ def test_an_unknown_name_gets_a_suggestion():
         model_of(AGE, REGION).plot("regoin")
 
 
-def test_a_plot_needs_no_pandas():
+def test_a_plot_leaves_no_global_state_and_needs_no_pandas():
     program = f"""
 import sys
 class Absent:
@@ -165,9 +211,13 @@ class Absent:
         if name == "pandas":
             raise ModuleNotFoundError(name)
 sys.meta_path.insert(0, Absent())
-import clearsum
+import matplotlib, clearsum
+matplotlib.rcParams["font.size"] = 30
+settings = lambda: list(dict.items(matplotlib.rcParams))  # Reading the backend would load pyplot.
+before = settings()
 model = clearsum.load({str(STORED / "claims.onnx")!r})
-assert "relativity" in model.plot("age")._repr_mimebundle_()["text/html"]
+assert "relativity" in model.plot("age")._repr_svg_()
 model.explain([{{"age": 30, "area": "city", "years": 1}}])[0]._repr_html_()
+assert "matplotlib.pyplot" not in sys.modules and settings() == before
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,1 +1,1 @@
-"""The kinds of chart, as plain data for Plotly. They know nothing of models."""
+"""The kinds of chart, as plain data for Plotly or Matplotlib. They know nothing of models."""

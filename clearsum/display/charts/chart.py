@@ -21,7 +21,7 @@ COLOURS = (BLUE, RED, GREEN, "#CC79A7", "#E69F00", "#56B4E9", "#222222")
 INK, GREY, PALE, GRID = "#222222", "#777777", "#c5cad1", "#eceef0"
 
 # In pixels.
-HEIGHT, LINE = 310, 15
+HEIGHT, LINE, BUTTONS = 310, 15, 26
 LABEL_COLUMNS, TITLE_COLUMNS, HOVER_COLUMNS = 24, 28, 44
 # From this size on, an axis writes 200k or 5M. Years stay whole.
 LARGE = 1e5
@@ -95,18 +95,27 @@ def number_style(values: Floats) -> Spec:
     return {"exponentformat": "e", "minexponent": 6}
 
 
+def ends_of(arrays: Iterable[Floats]) -> tuple[float, float]:
+    """Return the lowest and the highest number that is known."""
+    every = np.concatenate([each.ravel() for each in arrays])
+    return float(np.nanmin(every)), float(np.nanmax(every))
+
+
 def fits_upright(title: str) -> bool:
     """Whether a title leaves room for the chart, if it stands along the left side."""
     return lines_in(plain(title, TITLE_COLUMNS)) <= 2
 
 
 def layout(has_legend: bool, height: int = HEIGHT, **parts: Any) -> Spec:
+    height += 25 * has_legend
+    # The legend has the whole width, under Plotly's buttons.
+    legend = {"xref": "container", "x": 0.02, "yref": "container", "y": 1 - BUTTONS / height}
     return {
-        "height": height + 25 * has_legend,
+        "height": height,
         "font": {"family": "system-ui, sans-serif", "size": 11, "color": INK},
-        "margin": {"l": 10, "r": 14, "t": 26, "b": 10},
+        "margin": {"l": 10, "r": 14, "t": BUTTONS, "b": 10},
         "showlegend": has_legend,
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
+        "legend": legend | {"orientation": "h", "yanchor": "top", "traceorder": "normal"},
         "hovermode": "closest",
         "hoverdistance": 80,
         "hoverlabel": {"bgcolor": "white", "font": {"color": INK}, "align": "left"},

@@ -15,6 +15,7 @@ from clearsum.display.charts.chart import (
     Spec,
     axis,
     categories,
+    ends_of,
     fits_upright,
     layout,
     number_style,
@@ -27,6 +28,9 @@ MOST_BARS, MOST_WHOLE_BARS = 32, 130
 # If nine rows in ten fill less than this share of the range, the knots are spaced evenly.
 CROWDED = 0.25
 EVENLY_SPACED = "Not to scale: the axis is stretched where the rows lie."
+# The intervals of tails and codes may make an axis this many times as long as it is without them.
+MOST_GROWTH = 1.75
+CUT_OFF = "The widest intervals run off the chart."
 # Past this many places, Plotly labels only some of them until the reader zooms in.
 MOST_LABELS, SOME_LABELS = 16, 8
 # In pixels: what a slanted label needs for each of its characters.
@@ -62,22 +66,30 @@ def step_chart(
 def curve_chart(
     title: str, knots: Floats, readings: Readings, note: str = "", apart: Readings | None = None
 ) -> Chart:
-    """`readings` are at the `knots`, and straight between them."""
+    """`readings` are at the `knots`, and straight between them. A step has its knot twice."""
     assert readings.volumes
     volumes, is_whole = readings.volumes, bool((knots % 1 == 0).all())
-    if _is_crowded(knots, volumes.values):
-        labels = categories(readings.labels)
-        drawn = [*traces(readings, labels), _bars_by_knots(readings, volumes, labels)]
-        note = f"{note} {EVENLY_SPACED}".strip()
-        return _chart(title, readings, drawn, _category_axis("", labels), note, apart)
-    if is_whole and np.ptp(knots) <= MOST_WHOLE_BARS:
-        bars = volume_bars(volumes, readings.names, "x", x=knots.tolist(), yaxis="y2")
+    distinct, firsts, place_of = np.unique(knots, return_index=True, return_inverse=True)
+    volumes = replace(volumes, values=np.add.reduceat(volumes.values, firsts))
+    labels = told_apart(distinct.tolist())
+    if _is_crowded(distinct, volumes.values):
+        drawn = traces(readings, [labels[each] for each in place_of])
+        drawn.append(_bars_by_knots(volumes, labels))
+        bottom, note = _category_axis("", labels), f"{note} {EVENLY_SPACED}".strip()
     else:
-        bars = _bars_by_width(knots, volumes)
-    bottom = axis(type="linear", **number_style(knots)) | (
-        {"dtick": 1} if is_whole and np.ptp(knots) <= 8 else {}
-    )
-    return _chart(title, readings, [*traces(readings, knots.tolist()), bars], bottom, note, apart)
+        drawn = traces(readings, knots.tolist())
+        if is_whole and np.ptp(knots) <= MOST_WHOLE_BARS:
+            drawn.append(volume_bars(volumes, labels, "x", x=distinct.tolist(), yaxis="y2"))
+        else:
+            drawn.append(_bars_by_width(distinct, volumes))
+        bottom = axis(type="linear", **number_style(knots))
+        bottom |= {"dtick": 1} if is_whole and np.ptp(knots) <= 8 else {}
+    bottom["autotickangles"] = [0, 90]  # A slanted label would run into those that stand apart.
+    if view := _view(readings, apart):
+        note = f"{note} {CUT_OFF}".strip()
+    chart = _chart(title, readings, drawn, bottom, note, apart)
+    chart.layout["yaxis"] |= {"range": view} if view else {}
+    return chart
 
 
 def line_chart(
@@ -142,17 +154,42 @@ def _category_axis(title: str, labels: list[str]) -> Spec:
     return axis(title, type="category", autotickangles=[0, 45, 90], **order, **some)
 
 
-def _is_crowded(knots: Floats, volumes: Floats) -> bool:
+def _bulk(volumes: Floats) -> tuple[int, int]:
+    """Return the first and the last place of the middle nine rows in ten."""
     below = volumes.cumsum()
-    low, high = knots[np.searchsorted(below, below[-1] * np.array([0.05, 0.95]))]
-    return bool(high - low < CROWDED * np.ptp(knots) and np.ptp(np.diff(knots)) > 0)
+    first, last = np.searchsorted(below, below[-1] * np.array([0.05, 0.95])).tolist()
+    return first, last
 
 
-def _bars_by_knots(readings: Readings, volumes: Volumes, labels: list[str]) -> Spec:
+def _is_crowded(knots: Floats, volumes: Floats) -> bool:
+    first, last = _bulk(volumes)
+    is_narrow = knots[last] - knots[first] < CROWDED * np.ptp(knots)
+    return bool(is_narrow and np.ptp(np.diff(knots)) > 0)
+
+
+def _view(curve: Readings, apart: Readings | None) -> list[float] | None:
+    """Return a range for the values if the widest intervals would flatten the curve.
+
+    It holds every value, and the intervals of the bulk of the rows.
+    """
+    assert curve.volumes
+    first, last = _bulk(curve.volumes.values)
+    series = [*curve.series, *(apart.series if apart else ())]
+    needed = [each.values for each in series]
+    needed += [each.ends[:, first : last + 1] for each in curve.series if each.ends is not None]
+    low, high = ends_of(needed)
+    lowest, highest = ends_of([*needed, *(each.ends for each in series if each.ends is not None)])
+    if high == low or highest - lowest <= MOST_GROWTH * (high - low):
+        return None
+    room, margin = (high - low) * (MOST_GROWTH - 1) / 2, (high - low) / 20
+    return [max(low - room, lowest - margin), min(high + room, highest + margin)]
+
+
+def _bars_by_knots(volumes: Volumes, labels: list[str]) -> Spec:
     firsts = np.arange(0, len(labels), -(-len(labels) // MOST_BARS))
     lasts = np.append(firsts[1:], len(labels)) - 1
     names = [
-        " to ".join(dict.fromkeys([readings.labels[first], readings.labels[last]]))
+        " to ".join(dict.fromkeys([labels[first], labels[last]]))
         for first, last in zip(firsts, lasts, strict=True)
     ]
     sums = replace(volumes, values=np.add.reduceat(volumes.values, firsts))

@@ -103,6 +103,8 @@ def _axis(side: Side, cells: list[str]) -> Spec:
     return axis(
         side.title,
         type="category",
+        categoryorder="array",
+        categoryarray=cells,
         tickvals=[cells[middles[each]] for each in shown],
         ticktext=[plain(side.labels[each], LABEL_COLUMNS) for each in shown],
         showgrid=False,

@@ -1,21 +1,23 @@
 """Charts with a row for each name, which has room however long it is."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from clearsum.arrays import Floats
 from clearsum.display.charts.chart import (
     LABEL_COLUMNS,
     LINE,
     Chart,
+    Spec,
     axis,
+    ends_of,
     layout,
     lines_in,
     plain,
     rule,
 )
-from clearsum.display.charts.readings import Readings, traces, volume_bars
+from clearsum.display.charts.readings import Readings, Volumes, traces, volume_bars
 
 # In lines of text. A chart of this many fits a printed page.
 MOST_LINES, GAP = 52, 0.35
@@ -55,14 +57,7 @@ def _row_chart(
     if volumes := readings.volumes:
         drawn.append(volume_bars(volumes, readings.names, "y", y=places, xaxis="x2", width=0.9))
         axes["xaxis"]["domain"] = [0, 0.8]
-        axes["xaxis2"] = axis(
-            volumes.name,
-            domain=[0.85, 1],
-            anchor="y",
-            nticks=2,
-            tickangle=0,
-            **volumes.number_style,
-        )
+        axes["xaxis2"] = _volume_axis(volumes)
     around = lines_in(axes["xaxis"]["title"]["text"]) + len(readings.series) // 3
     height = round(LINE * (sum(heights) + around)) + AXIS_HEIGHT
     shapes = rule("x", readings.neutral)
@@ -71,13 +66,17 @@ def _row_chart(
 
 
 def _scale_as_whole(chart: Chart, whole: Readings) -> None:
-    numbers = [each.values if each.ends is None else each.ends for each in whole.series]
-    every = np.concatenate([*map(np.ravel, numbers), *(each.values for each in whole.series)])
-    chart.layout["xaxis"]["autorangeoptions"] = {"include": _padded(every)}
+    intervals = [each.ends for each in whole.series if each.ends is not None]
+    low, high = ends_of([*intervals, *(each.values for each in whole.series)])
+    margin = 0.08 * (high - low) or 1
+    chart.layout["xaxis"]["range"] = [low - margin, high + margin]
     if whole.volumes:
-        chart.layout["xaxis2"]["range"] = [0, float(whole.volumes.values.max())]
+        chart.layout["xaxis2"] |= _volume_axis(whole.volumes)
 
 
-def _padded(values: Floats) -> list[float]:
-    low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    return [low - 0.08 * (high - low), high + 0.08 * (high - low)]
+def _volume_axis(volumes: Volumes) -> Spec:
+    """It is so narrow that it has room for one tick, at a round number near its end."""
+    largest = float(volumes.values.max()) or 1
+    unit = 10 ** math.floor(math.log10(largest))
+    ticks = {"tickvals": [largest // unit * unit], "tickangle": 0} | volumes.number_style
+    return axis(volumes.name, domain=[0.85, 1], anchor="y", range=[0, 1.02 * largest], **ticks)

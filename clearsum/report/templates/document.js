@@ -1,5 +1,3 @@
-drawCharts(document.querySelectorAll(".chart"));
-
 // While there is text in the search field, the page holds only what matches it.
 (() => {
   const field = document.getElementById("find");

@@ -1,5 +1,6 @@
 // Draws each .chart from the JSON beside it: when it nears the screen, and all of them for print.
-function drawCharts(charts) {
+(() => {
+  const charts = document.querySelectorAll(".chart");
   const PRINTED_WIDTH = 460; // The style sheet puts two of these across a page.
   const isTouched = matchMedia("(pointer: coarse)").matches;
   // Naming the buttons leaves out the one that would upload the chart.
@@ -35,10 +36,10 @@ function drawCharts(charts) {
   // The browser takes its picture as soon as this returns, so nothing here may wait.
   addEventListener("beforeprint", () => {
     isPrinting = true;
-    for (const chart of charts) if (chart.isConnected) draw(chart, PRINTED_WIDTH);
+    for (const chart of charts) draw(chart, PRINTED_WIDTH);
   });
   addEventListener("afterprint", () => {
     isPrinting = false;
     refresh();
   });
-}
+})();
