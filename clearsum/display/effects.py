@@ -33,11 +33,13 @@ class Effects:
         self.metadata, self.units = file.metadata, Units.of(file.metadata)
         self.formula: Formula = printed_formula(file)
 
-    def charts(self, place: int) -> list[Chart]:
+    def charts(self, place: int, reach: float = 0) -> list[Chart]:
+        """A heat map's colours cover contributions of at least the size `reach`."""
         features = [self.formula.features[each] for each in self.formula.components[place]]
         table = self.formula.tables[place]
         if len(features) > 1:
-            return list(self._heat_maps(self.metadata.components[place].name, features, table))
+            title = self.metadata.components[place].name
+            return list(self._heat_maps(title, features, table, reach))
         (feature,) = features
         shares = np.array(self.metadata.shares[feature.name])
         series = list(self._series(feature, table, shares))
@@ -47,8 +49,8 @@ class Effects:
             promise = "The points never fall." if is_rising else "The points never rise."
         elif promise:
             promise = f"The score {promise}."
-        slots = slots_of(feature, 1)
-        return main_effect_charts(self.metadata, feature, slots, shares, series, promise)
+        slots, volumes = slots_of(feature, 1), training_volumes(self.metadata, shares)
+        return main_effect_charts(self.metadata, feature, slots, volumes, series, promise)
 
     def _series(self, feature: Feature, table: Floats, shares: Floats) -> Iterator[Series]:
         metadata, values = self.metadata, self.units.show(table)
@@ -71,7 +73,9 @@ class Effects:
                 is_dashed=output >= len(COLOURS),
             )
 
-    def _heat_maps(self, title: str, features: list[Feature], table: Floats) -> Iterator[Chart]:
+    def _heat_maps(
+        self, title: str, features: list[Feature], table: Floats, reach: float
+    ) -> Iterator[Chart]:
         """For each two of the features, yield a map for each output, on one scale of colours."""
         metadata, units = self.metadata, self.units
         shares = [coarse_shares(each, 2, np.array(metadata.shares[each.name])) for each in features]
@@ -89,7 +93,7 @@ class Effects:
             cells = cells[np.ix_(first_slots(columns), first_slots(rows))]
             if _wants_rows(across) > _wants_rows(up):
                 across, up, cells = up, across, cells.swapaxes(0, 1)
-            largest = float(np.abs(cells).max()) or 1.0
+            largest = max(float(np.abs(cells).max()), reach) or 1.0
             lowest, highest = np.sort(units.show(np.array([-largest, largest]))).tolist()
             colours = Colours(units.name, lowest, units.neutral, highest, units.is_high_adverse)
             for output, own in enumerate(units.show(cells).T):
@@ -111,12 +115,12 @@ def main_effect_charts(
     metadata: Metadata,
     feature: Feature,
     slots: Sequence[Slot],
-    shares: Floats,
+    volumes: Volumes | None,
     series: Sequence[Series],
     note: str = "",
 ) -> list[Chart]:
-    """`shares` and each of the `series` have a value for each of the `slots`."""
-    units, volumes = Units.of(metadata), training_volumes(metadata, shares)
+    """`volumes` and each of the `series` have a value for each of the `slots`."""
+    units = Units.of(metadata)
     wording = metadata.policy.code_wording.get(feature.name, {})
     places = places_of(feature, slots, np.column_stack([each.values for each in series]), wording)
 
@@ -126,7 +130,7 @@ def main_effect_charts(
             [f"{feature.name}: {each.name}" for each in own],
             [each.only(first_slots(own)) for each in series],
             units.name,
-            Volumes(volumes.name, sums_at(own, volumes.values)),
+            volumes and Volumes(volumes.name, sums_at(own, volumes.values)),
             neutral=units.neutral,
         )
 

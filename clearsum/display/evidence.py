@@ -6,6 +6,8 @@ Each function takes a component as `Model.describe` gives it.
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from clearsum.display.numerals import as_given
+
 PLACES_SHOWN = 8
 
 EVIDENCE_LEGEND = (
@@ -58,7 +60,7 @@ def _describe_kind(kind: str, places: Sequence[str]) -> str:
 
 def _place(features: Sequence[str], at: Sequence[float | str | None]) -> str:
     values = [
-        "(missing)" if each is None else each if isinstance(each, str) else f"{each:.8g}"
+        "(missing)" if each is None else each if isinstance(each, str) else as_given(each, 8)
         for each in at
     ]
     if len(values) == 1:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from clearsum.core.tasks import LOSSES
+from clearsum.display.numerals import amount
 from clearsum.display.wording import HELD_OUT_ROWS, TITLES
 
 ACTIONS = {"edit": "Edited", "band": "Banded", "refit": "Refitted"}
@@ -26,8 +27,9 @@ def describe_effect(step: Mapping[str, Any]) -> Iterator[str]:
         which = HELD_OUT_ROWS[cost["kind"]].format(held_out_rows=cost["rows"], rows=data["rows"])
         yield f"Held-out cost, on {which}:"
         for name in (each for each in after if each in before):
-            margin = f" ± {cost['margin']:.2g}" if name in LOSSES and cost["margin"] else ""
-            change = f"{after[name] - before[name]:+.2g}{margin}"
-            yield f"  {TITLES[name]} from {before[name]:.5g} to {after[name]:.5g} ({change})"
+            old, new = before[name], after[name]
+            margin = f" ± {amount(cost['margin'], 2)}" if name in LOSSES and cost["margin"] else ""
+            change = f"{amount(new - old, 2, signed=True)}{margin}"
+            yield f"  {TITLES[name]} from {amount(old, 5)} to {amount(new, 5)} ({change})"
     if data["flipped"] is not None:
         yield f"Predictions that changed: {data['flipped']:.2%} of the rows"

@@ -12,7 +12,7 @@ from clearsum.arrays import Floats, Ints
 from clearsum.core.features import CategoricalFeature, Feature
 from clearsum.core.policy import MISSING_CODE, code_name
 from clearsum.core.slots import Slot, slot_label
-from clearsum.display.numerals import number, told_apart
+from clearsum.display.numerals import as_given, told_apart
 
 # Knots avoid special codes and subnormal numbers, so a step may span a few floats, or 0 to TINY.
 FLOATS_IN_A_STEP, TINY = 4, np.finfo(np.float64).tiny
@@ -76,10 +76,11 @@ def places_of(
     knots = np.where(np.abs(knots) <= TINY, 0.0, knots)
     jumps = np.diff(knots) <= FLOATS_IN_A_STEP * np.spacing(np.abs(knots[1:]))
     moves = np.abs(np.diff(values[: len(knots)], axis=0))[~jumps]
-    if (jumps.any() or len(knots) == 1) and (moves <= FLAT * np.abs(values).max()).all():
-        edges = [number(_edge(knots, each), EDGE_DIGITS) for each in np.flatnonzero(jumps).tolist()]
-        return Places("bands", _bands(knots, np.flatnonzero(jumps)), apart, edges)
-    drawn, steps = knots.copy(), np.flatnonzero(jumps)
+    steps = np.flatnonzero(jumps).tolist()
+    if (steps or len(knots) == 1) and (moves <= FLAT * np.abs(values).max()).all():
+        edges = [as_given(_edge(knots, each), EDGE_DIGITS) for each in steps]
+        return Places("bands", _bands(knots, steps), apart, edges)
+    drawn = knots.copy()
     for below in steps:
         drawn[below : below + 2] = _edge(knots, below)
     labels = told_apart(drawn.tolist())
@@ -122,15 +123,15 @@ def _edge(knots: Floats, below: int) -> float:
 def _sides(knots: Floats, below: int) -> tuple[str, str]:
     """Name what is under a step and what is over it."""
     edge = _edge(knots, below)
-    text = number(edge, EDGE_DIGITS)
+    text = as_given(edge, EDGE_DIGITS)
     if edge < knots[below + 1]:
         return f"up to {text}", f"over {text}"
     return f"under {text}", f"from {text}"
 
 
-def _bands(knots: Floats, jumps: Ints) -> list[Place]:
-    sides = [("", ""), *(_sides(knots, each) for each in jumps), ("", "")]
-    runs = np.split(np.arange(len(knots)), jumps + 1)
+def _bands(knots: Floats, steps: Sequence[int]) -> list[Place]:
+    sides = [("", ""), *(_sides(knots, each) for each in steps), ("", "")]
+    runs = np.split(np.arange(len(knots)), [each + 1 for each in steps])
     return [
         Place(tuple(run.tolist()), _range(start, end))
         for run, ((_, start), (end, _)) in zip(runs, pairwise(sides), strict=True)

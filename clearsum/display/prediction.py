@@ -13,7 +13,7 @@ from clearsum.core.features import Feature, NumericFeature
 from clearsum.core.policy import MISSING_CODE, Policy, code_name
 from clearsum.core.slots import slot_label
 from clearsum.core.tasks import Label
-from clearsum.display.amounts import amount, as_given, factor, percentage
+from clearsum.display.numerals import amount, as_given, chance, factor
 from clearsum.format.metadata import Metadata
 
 # Of an input, where it is quoted beside its effect.
@@ -71,8 +71,8 @@ class Prediction:
         """The positive class with its probability, or all of a multiclass model's, or none."""
         labels, policy = self.metadata.labels, self.metadata.policy
         if self.metadata.task == "binary":
-            return [(labels[1], percentage(self.mean[0], apart_from=policy.cutoff))]
-        return [(labels[at], percentage(self.mean[at])) for at in self.ranked_outputs if labels]
+            return [(labels[1], chance(self.mean[0], apart_from=policy.cutoff))]
+        return [(labels[at], chance(self.mean[at])) for at in self.ranked_outputs if labels]
 
     @property
     def sentences(self) -> list[str]:

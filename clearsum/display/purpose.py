@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from clearsum.display.numerals import number, percent, whole
+from clearsum.display.numerals import amount, percent
 from clearsum.display.units import training_volumes
 from clearsum.format.metadata import Metadata
 from clearsum.format.model_file import ModelFile
@@ -42,7 +42,7 @@ def _prediction(metadata: Metadata) -> str:
     elif labels:
         what = f"which of {len(labels)} classes {target} is: {listed(labels)}"
     elif metadata.task == "quantile":
-        share = number(100 * (parameter or 0))
+        share = amount(100 * (parameter or 0))
         what = f"the value that {target} stays at or below in {share}% of cases"
     else:
         kinds = {
@@ -63,26 +63,26 @@ def _scale(file: ModelFile) -> Iterator[str]:
         adverse = metadata.labels[policy.adverse == "higher"]
         points = policy.points and policy.running_points(np.array([policy.cutoff_score]))[0]
         yield (
-            f"{side} a chance of {number(100 * policy.cutoff, 10)}%"
+            f"{side} a chance of {amount(100 * policy.cutoff, 10)}%"
             + (f", which is about {points} points," if policy.points else "")
             + f" it predicts {adverse}, the adverse outcome."
         )
     if scale := policy.points:
         yield (
             f"A score is {policy.running_points(intercept)[0]} base points, plus the points of "
-            f"each component. {number(scale.base_score, 10)} points mean favourable odds of "
-            f"{number(scale.base_odds, 10)} to 1, and every {number(scale.points_to_double, 10)} "
+            f"each component. {amount(scale.base_score, 10)} points mean favourable odds of "
+            f"{amount(scale.base_odds, 10)} to 1, and every {amount(scale.points_to_double, 10)} "
             "more double them."
         )
     elif metadata.link == "log":
         exposure = exposure_of(metadata)
         yield (
-            f"The base rate is {number(math.exp(intercept[0]))}"
+            f"The base rate is {amount(math.exp(intercept[0]))}"
             + (f" for each unit of {exposure}" if exposure else "")
             + ", and a prediction is that times a relativity for each component."
         )
     elif metadata.link == "identity":
-        yield f"A prediction starts from {number(intercept[0], 5)}, and each component adds to it."
+        yield f"A prediction starts from {amount(intercept[0], 5)}, and each component adds to it."
 
 
 def _population(metadata: Metadata) -> str:
@@ -92,19 +92,15 @@ def _population(metadata: Metadata) -> str:
         facts = f", of which {percent(total / training.rows)} were {metadata.labels[1]}"
     elif total is not None and training.total_exposure:
         facts = (
-            f", with a total {exposure} of {_total(training.total_exposure)} and a total "
-            f"{metadata.target} of {_total(total)}: a rate of "
-            f"{number(total / training.total_exposure)}"
+            f", with a total {exposure} of {amount(training.total_exposure)} and a total "
+            f"{metadata.target} of {amount(total)}: a rate of "
+            f"{amount(total / training.total_exposure)}"
         )
     elif total is not None:
-        facts = f", whose mean {metadata.target} was {number(total / training.rows, 5)}"
+        facts = f", whose mean {metadata.target} was {amount(total / training.rows, 5)}"
     weight = training.options.get("weight")
     weighted = f" The fit weighted them by {weight}." if weight else ""
     return f"It was fitted to {counted(training.rows, 'row')}{facts}.{weighted}"
-
-
-def _total(value: float) -> str:
-    return whole(value) if value >= 1000 else number(value)
 
 
 def describe_legend(metadata: Metadata) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clearsum.arrays import Floats
-from clearsum.display.amounts import amount, decimals_for, exponential, factor, fixed
+from clearsum.display.numerals import amount, decimals_for, exponential, factor, fixed
 from clearsum.display.prediction import ANSWER_DIGITS, Prediction, cutoff_points
 from clearsum.format.metadata import Metadata
 

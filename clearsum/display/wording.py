@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from clearsum.core.tasks import LOSSES
+from clearsum.display.numerals import amount
 
 TITLES = {
     "auc": "AUC",
@@ -40,7 +41,8 @@ def describe_held_out(training: Mapping[str, Any]) -> str:
     """`training` is that part of `Model.describe`."""
     if not training["held_out"]:
         return "not known, since the tables were changed with no data to measure them on"
-    figures = ", ".join(f"{TITLES[key]} {value:.5g}" for key, value in training["held_out"].items())
+    metrics = training["held_out"].items()
+    figures = ", ".join(f"{TITLES[key]} {amount(value, 5)}" for key, value in metrics)
     return f"{figures} (on {HELD_OUT_ROWS[training['validation']].format(**training)})"
 
 

@@ -10,8 +10,9 @@ from clearsum.display.charts.chart import BLUE, Chart
 from clearsum.display.charts.columns import column_chart
 from clearsum.display.charts.readings import Readings, Series
 from clearsum.display.charts.rows import row_charts
-from clearsum.display.numerals import UNKNOWN, number, span, whole, with_commas
+from clearsum.display.numerals import UNKNOWN, amount, span, whole, with_commas
 from clearsum.display.places import natural_key
+from clearsum.display.purpose import exposure_of
 from clearsum.display.wording import TITLES
 from clearsum.format.metadata import Metadata
 from clearsum.report.agreement import LEGEND, agreement_columns, agreement_readings
@@ -26,11 +27,8 @@ def accuracy_parts(evaluation: Evaluation, metadata: Metadata) -> Iterator[Part]
     if evaluation.outcomes:
         yield _metrics(evaluation, metadata)
         quantity = evaluation.quantity or ""
-        yield Part(
-            "Calibration",
-            LEGEND,
-            charts=[_calibration("Calibration", evaluation.calibration, quantity, metadata)],
-        )
+        tenths = _calibration("By prediction", evaluation.calibration, quantity, metadata)
+        yield Part("Calibration", LEGEND, charts=[tenths])
         if evaluation.gains:
             yield gains_part(evaluation, metadata)
         if evaluation.cutoffs:
@@ -54,12 +52,23 @@ def _metrics(evaluation: Evaluation, metadata: Metadata) -> Part:
     names, held_out = list(evaluation.metrics), metadata.training.held_out
     columns = {
         "Metric": [TITLES[name] for name in names],
-        "On these rows": [number(evaluation.metrics[name]) for name in names],
+        "On these rows": [amount(evaluation.metrics[name]) for name in names],
         "95% interval": [span(evaluation.intervals[name]) for name in names],
     }
     if held_out:
-        columns["Held out in training"] = [number(held_out.get(name)) for name in names]
-    return Part("Metrics", tables=[Table.of(columns)])
+        columns["Held out in training"] = [amount(held_out.get(name)) for name in names]
+    return Part("Metrics", _totals(evaluation.calibration, metadata), [Table.of(columns)])
+
+
+def _totals(tenths: Sequence[Agreement], metadata: Metadata) -> str:
+    if not (exposure := exposure_of(metadata)) or metadata.training.options.get("weight"):
+        return ""
+    weights = np.array([each.weight for each in tenths])
+    actual, expected = weights @ np.array([(each.actual, each.expected) for each in tenths])
+    return (
+        f"The total {exposure} is {amount(weights.sum())}. The total {metadata.target} is "
+        f"{amount(actual)}, where the model expects {amount(expected)}."
+    )
 
 
 def _calibration(title: str, tenths: list[Agreement], quantity: str, metadata: Metadata) -> Chart:
@@ -95,7 +104,7 @@ def _by_feature(
 def _classes(evaluation: Evaluation, metadata: Metadata) -> Part:
     classes, columns = evaluation.classes, {"Class": list(evaluation.classes)}
     for name in ("auc", "gini", "ks"):
-        columns[TITLES[name]] = [number(each.metrics.get(name)) for each in classes.values()]
+        columns[TITLES[name]] = [amount(each.metrics.get(name)) for each in classes.values()]
         columns[f"{TITLES[name]}: 95% interval"] = [
             span(each.intervals.get(name), 3) for each in classes.values()
         ]
@@ -115,7 +124,7 @@ def _months(evaluation: Evaluation, metadata: Metadata) -> Part:
         columns["Declined"] = [whole(each.declined) for each in months]
     columns["Outcomes"] = [whole(each.outcomes) for each in months]
     for name in evaluation.metrics:
-        columns[capital(TITLES[name])] = [number(each.metrics.get(name), 3) for each in months]
+        columns[capital(TITLES[name])] = [amount(each.metrics.get(name), 3) for each in months]
     columns |= agreement_columns([each.calibration for each in months], metadata)
 
     known = [each.calibration for each in months if each.calibration]

@@ -7,12 +7,14 @@ from scipy.special import bdtrc
 
 from clearsum.display.charts.chart import BLUE, RED
 from clearsum.display.charts.readings import Readings, Series, Volumes
-from clearsum.display.numerals import UNKNOWN, number, percent, span, whole
+from clearsum.display.numerals import UNKNOWN, amount, percent, span, whole
 from clearsum.display.purpose import exposure_of
 from clearsum.format.metadata import Metadata
 from clearsum.report.document import Alarm
 from clearsum.review.calibration import Agreement
 
+# A miss of this many times the range's reach is nearly five standard deviations.
+FAR, FEWEST_ROWS, MOST_LOPSIDED = 2.5, 50, 1.5
 RANGE = "model's 95% range"
 LEGEND = (
     "Shading is the range in which the actual figure lies 95 times in 100 if the model is right. "
@@ -29,10 +31,19 @@ def is_outside(group: Agreement) -> bool:
     return not group.low <= group.actual <= group.high
 
 
-def misses_too_often(groups: Sequence[Agreement], tries: int = 1) -> bool:
-    """Whether a right model would miss so many groups, in any of `tries`, under 1 time in 20."""
+def misses_beyond_chance(groups: Sequence[Agreement], tries: int = 1) -> bool:
+    """Whether a right model would seldom miss so many groups in any of `tries`, or one so far."""
     misses = sum(map(is_outside, groups))
-    return bool(misses and bdtrc(misses - 1, len(groups), 0.05) < 0.05 / tries)
+    are_many = misses and bdtrc(misses - 1, len(groups), 0.05) < 0.05 / tries
+    return bool(are_many) or any(map(_is_far_outside, groups))
+
+
+def _is_far_outside(group: Agreement) -> bool:
+    """A range that is lopsided, or of a few rows, says little about how far its tails reach."""
+    below, above = group.expected - group.low, group.high - group.expected
+    if group.rows < FEWEST_ROWS or max(below, above) > MOST_LOPSIDED * min(below, above):
+        return False
+    return abs(group.actual - group.expected) > FAR * max(below, above) > 0
 
 
 def volumes_of(metadata: Metadata, rows: Sequence[int], weights: Sequence[float]) -> Volumes:
@@ -68,7 +79,7 @@ def agreement_readings(
 def agreement_columns(
     groups: Sequence[Agreement | None], metadata: Metadata
 ) -> dict[str, list[str]]:
-    write = percent if is_share(metadata) else number
+    write = percent if is_share(metadata) else amount
 
     def cells(group: Agreement | None) -> tuple[str, str, str]:
         if group is None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from clearsum.display.numerals import number, percent, whole
+from clearsum.display.numerals import amount, percent, whole
 from clearsum.exports.card_rows import card_rows
 from clearsum.format.model_file import ModelFile
 from clearsum.report.document import Table, capital
@@ -29,7 +29,7 @@ def card_tables(file: ModelFile) -> CardTables:
         rows = list(own)
         columns = {
             capital(titles.get(key, key.replace("mean_", "mean "))): [
-                writers.get(key, number)(row[key]) for row in rows
+                writers.get(key, amount)(row[key]) for row in rows
             ]
             for key in rows[0]
         }

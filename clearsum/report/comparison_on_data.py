@@ -1,20 +1,20 @@
 """What two models do to the same rows, as tables and charts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from clearsum.display.charts.chart import BLUE, INK, RED
 from clearsum.display.charts.columns import column_chart
-from clearsum.display.charts.readings import Readings, Series
+from clearsum.display.charts.readings import Readings, Series, Volumes
 from clearsum.display.charts.rows import row_charts
-from clearsum.display.numerals import UNKNOWN, number, percent, signed, whole, with_commas
+from clearsum.display.numerals import aligned, amount, percent, span, whole, with_commas
 from clearsum.display.units import Units
 from clearsum.display.wording import SWAP_TITLES, TITLES
 from clearsum.format.metadata import Metadata
 from clearsum.report.agreement import is_share, volumes_of
 from clearsum.report.document import Part, Table
-from clearsum.review.comparison import Comparison
+from clearsum.review.comparison import Comparison, Swap
 
 MOST_BARS = 15
 
@@ -35,10 +35,10 @@ def _metrics(comparison: Comparison) -> Part:
     rows = [
         (
             TITLES[name],
-            number(each.old),
-            number(each.new),
-            signed(each.change, 2),
-            " to ".join(signed(end, 2) for end in each.interval or ()) or UNKNOWN,
+            amount(each.old),
+            amount(each.new),
+            amount(each.change, 2, signed=True),
+            span(each.interval, 2, signed=True),
         )
         for name, each in comparison.metrics.items()
     ]
@@ -61,7 +61,22 @@ def _swaps(comparison: Comparison, metadata: Metadata) -> Part:
         "Each model uses its own cut-off. Approved means the favourable prediction, and bad means "
         f"{metadata.reasons_for}."
     )
-    return Part("Swaps", text, [Table(header, rows)])
+    known = {SWAP_TITLES[name]: each for name, each in comparison.swaps.items() if each.outcomes}
+    charts = row_charts("How each set turned out", _swap_readings(known)) if known else []
+    return Part("Swaps", text, [Table(header, rows)], charts)
+
+
+def _swap_readings(swaps: Mapping[str, Swap]) -> Readings:
+    actual, old, new, outcomes = np.array(
+        [(s.bad_rate, s.old_expected, s.new_expected, s.outcomes) for s in swaps.values()], float
+    ).T
+    series = [
+        Series("new expected", new, BLUE),
+        Series("old expected", old, RED, is_dashed=True),
+        Series("actual", actual, INK, "rings"),
+    ]
+    names = list(swaps)
+    return Readings(names, names, series, "bad rate", Volumes("rows", outcomes), is_share=True)
 
 
 def _double_lift(comparison: Comparison, metadata: Metadata) -> Part:
@@ -91,19 +106,20 @@ def _double_lift(comparison: Comparison, metadata: Metadata) -> Part:
 def _by_feature(comparison: Comparison, metadata: Metadata) -> Part:
     moves, units = comparison.by_feature, Units.of(metadata)
 
-    def mean(move: float | None) -> str:
-        return signed(move and units.factor * move)
+    def means(key: str) -> list[str]:
+        own = (getattr(each, key) for each in moves)
+        return aligned((move and units.factor * move for move in own), 3, signed=True)
 
     names = [each.feature for each in moves]
     sizes = abs(units.factor) * np.array([each.size for each in moves])
     columns = {
         "Feature": names,
-        "Mean size": [number(each, 3) for each in sizes],
-        "Mean": [mean(each.mean) for each in moves],
+        "Mean size": aligned(sizes, 3),
+        "Mean": means("mean"),
     }
     if comparison.swaps:
-        columns["Mean in swap-ins"] = [mean(each.swap_in) for each in moves]
-        columns["Mean in swap-outs"] = [mean(each.swap_out) for each in moves]
+        columns["Mean in swap-ins"] = means("swap_in")
+        columns["Mean in swap-outs"] = means("swap_out")
     quantity = f"mean size, in {units.score_name}"
     readings = Readings(names, names, [Series(quantity, sizes, BLUE, "bars")], quantity)
     largest = np.flatnonzero(sizes)[:MOST_BARS]

@@ -1,25 +1,17 @@
 """The page on what changed between two models."""
 
-import json
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 
-import numpy as np
-
-from clearsum.core.slots import Slot
-from clearsum.display.charts.chart import BLUE, RED, Chart
-from clearsum.display.charts.readings import Series
-from clearsum.display.effects import Effects, main_effect_charts
-from clearsum.display.numerals import number, percent
+from clearsum.display.numerals import aligned, amount, percent
 from clearsum.display.purpose import counted, listed
 from clearsum.display.units import Units
 from clearsum.display.wording import describe_winner
-from clearsum.format.metadata import Metadata
 from clearsum.model import Model
+from clearsum.report.comparison_charts import component_parts
 from clearsum.report.comparison_on_data import parts_on_data
-from clearsum.report.document import Part, Table, capital, render, sentence
+from clearsum.report.document import Part, Table, as_set, capital, render, sentence
 from clearsum.review.comparison import Comparison
-from clearsum.review.differences import CurvePoint, Differences
+from clearsum.review.differences import Differences
 
 CHANGES_NAMED = 3
 
@@ -40,7 +32,10 @@ def make_comparison_page(old: Model, new: Model, comparison: Comparison, data_na
         steps=differences.steps,
         data_name=data_name,
         on_data=list(parts_on_data(comparison, new.metadata)),
-        in_files=list(_parts_in_files(old, new, differences)),
+        in_files=[
+            *_tables(differences, Units.of(new.metadata)),
+            *component_parts(old, new, differences),
+        ],
     )
 
 
@@ -90,19 +85,22 @@ def _describe_rows(comparison: Comparison) -> Iterator[str]:
         )
 
 
-def _parts_in_files(old: Model, new: Model, differences: Differences) -> Iterator[Part]:
-    metadata, units = new.metadata, Units.of(new.metadata)
-
-    def size(move: float | None) -> str:
-        return number(move and abs(units.factor) * move, 3)
-
+def _tables(differences: Differences, units: Units) -> Iterator[Part]:
+    means, largest = (
+        aligned((move and abs(units.factor) * move for move in moves), 3)
+        for moves in (
+            [each.mean for each in differences.changed],
+            [each.largest for each in differences.changed],
+        )
+    )
+    changed = [each.component for each in differences.changed]
     rows = [
         *((name, "added", "", "") for name in differences.added),
         *((name, "removed", "", "") for name in differences.removed),
-        *((c.component, "changed", size(c.mean), size(c.largest)) for c in differences.changed),
+        *((name, "changed", *sizes) for name, *sizes in zip(changed, means, largest, strict=True)),
         *((name, "the same", "", "") for name in differences.unchanged),
     ]
-    shifts = [number(units.factor * each + 0.0, 3) for each in differences.intercept_change]
+    shifts = [amount(round(units.factor * each, 9), 3) for each in differences.intercept_change]
     text = (
         f"Moves are in {units.score_name}, and the mean is over the new model's training rows. A "
         "shift of a whole table is no move. The intercept changes by "
@@ -111,49 +109,6 @@ def _parts_in_files(old: Model, new: Model, differences: Differences) -> Iterato
     header = ["Component", "Is", "Mean move", "Largest move"]
     yield Part("What moved", text, [Table(header, rows, (0, 1), is_findable=True)])
     if differences.policy:
-        settings = [
-            (key, *(json.dumps(both[each], ensure_ascii=False) for each in ("old", "new")))
-            for key, both in differences.policy.items()
-        ]
+        policy = differences.policy.items()
+        settings = [(key, as_set(both["old"]), as_set(both["new"])) for key, both in policy]
         yield Part("Policy", tables=[Table(["Setting", "Old", "New"], settings, (0, 1, 2))])
-
-    order = [*(each.component for each in differences.changed), *differences.unchanged]
-    charts = [
-        chart
-        for name in order
-        if name in differences.curves
-        for chart in _overlay(
-            metadata, name, differences.curves[name], name in differences.unchanged
-        )
-    ]
-    if charts:
-        text = (
-            "Main effects, from the most changed. Each is centred on its own model's training "
-            "rows. Grey bars show the new model's."
-        )
-        yield Part("Old and new curves", text, (), charts, is_findable=True)
-    for title, model, names in (
-        ("Added", new, differences.added),
-        ("Removed", old, differences.removed),
-    ):
-        effects, places = Effects(model.file), [each.name for each in model.metadata.components]
-        if charts := [chart for name in names for chart in effects.charts(places.index(name))]:
-            yield Part(title, "", (), charts, is_findable=True)
-
-
-def _overlay(
-    metadata: Metadata, name: str, points: Sequence[CurvePoint], is_same: bool
-) -> Iterator[Chart]:
-    feature = next(each for each in metadata.features if each.name == name)
-    slots = [Slot(each.kind, each.value) for each in points]
-    shares = np.array([each.share for each in points])
-    old, new = Units.of(metadata).show(np.array([(p.old, p.new) for p in points])).swapaxes(0, 1)
-    for output in range(metadata.outputs):
-        series = [
-            Series("new", new[:, output], BLUE),
-            Series("old", old[:, output], RED, is_dashed=True),
-        ]
-        of_class = f", for {metadata.labels[output]}" if metadata.outputs > 1 else ""
-        note = "The shape is the same." * is_same
-        for chart in main_effect_charts(metadata, feature, slots, shares, series, note):
-            yield replace(chart, title=chart.title + of_class)

@@ -1,5 +1,6 @@
 """What the pages are made of: parts with text, tables and charts, in one file with its script."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -52,10 +53,16 @@ def sentence(note: str) -> str:
     return f"{capital(note)}."
 
 
+def as_set(value: object) -> str:
+    """Write a setting as a file of options would have it."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def render(template: str, script_address: str | None = None, **facts: Any) -> str:
     """The page holds its script, unless there is an address to load it from."""
     environment = make_environment(TEMPLATES)
     environment.tests["alarm"] = lambda cell: isinstance(cell, Alarm)
+    environment.filters["as_set"] = as_set
     environment.globals |= {"history": history, "version": VERSION}
     if not script_address:
         script = page_script()

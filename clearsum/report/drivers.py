@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from clearsum.core.slots import slots_of
-from clearsum.display.numerals import number
+from clearsum.display.numerals import amount
 from clearsum.display.places import first_slots, places_of, sums_at
 from clearsum.display.purpose import counted, listed
 from clearsum.display.units import Units
@@ -71,10 +71,10 @@ def _describe_move(metadata: Metadata, move: float, output: int) -> str:
     size = Units.of(metadata).factor * move
     side = "higher" if size > 0 else "lower"
     if metadata.policy.points:
-        return f"the score is {number(abs(size), 2)} points {side}"
+        return f"the score is {amount(abs(size), 2)} points {side}"
     if metadata.link == "identity":
-        return f"the predicted {metadata.target} is {number(float(f'{abs(size):.3g}'))} {side}"
+        return f"the predicted {metadata.target} is {amount(float(f'{abs(size):.3g}'))} {side}"
     if metadata.link == "softmax":
-        return f"the score of {metadata.labels[output]} is {number(abs(size), 2)} {side}"
+        return f"the score of {metadata.labels[output]} is {amount(abs(size), 2)} {side}"
     what = f"odds of {metadata.labels[1]} are" if metadata.labels else "prediction is"
-    return f"the {what} multiplied by {number(math.exp(min(move, 700)), 3)}"
+    return f"the {what} multiplied by {amount(math.exp(min(move, 700)), 3)}"

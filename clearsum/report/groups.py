@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from clearsum.core.tasks import LOSS_OF
-from clearsum.display.charts.chart import BLUE, Chart
+from clearsum.display.charts.chart import BLUE, RED, Chart
 from clearsum.display.charts.readings import Readings, Series, Volumes
 from clearsum.display.charts.rows import row_charts
-from clearsum.display.numerals import UNKNOWN, number, percent, signed, whole
+from clearsum.display.numerals import UNKNOWN, amount, percent, span, whole
 from clearsum.display.units import Units
 from clearsum.display.wording import TITLES
 from clearsum.format.metadata import Metadata
@@ -17,7 +17,7 @@ from clearsum.report.document import Alarm, Part, Table
 from clearsum.review.evaluation import Evaluation
 from clearsum.review.fairness import Group
 from clearsum.review.holding import Holding
-from clearsum.review.impact import FEWEST_ROWS
+from clearsum.review.impact import FEWEST_ROWS, lowest_ratio
 
 MOST_BARS = 10
 ERROR_TITLES = {
@@ -39,7 +39,8 @@ def group_parts(evaluation: Evaluation, metadata: Metadata) -> Iterator[Part]:
             yield Part(f"{column}: where the gap comes from", text, charts=charts)
         holdings = evaluation.holding.get(column)
         if holdings and holdings[0].lowest_ratio is not None:
-            yield _holding(column, holdings, metadata)
+            now = lowest_ratio({name: each.impact_ratio for name, each in groups.items()})
+            yield _holding(column, holdings, now, metadata)
 
 
 def _ratio(ratio: float | None) -> str:
@@ -106,11 +107,13 @@ def _gap_charts(groups: Mapping[str, Group], metadata: Metadata) -> Iterator[Cha
         names, gaps = [each for each, _ in parts], units.factor * np.array([g for _, g in parts])
         quantity = f"gap, in {units.score_name}"
         readings = Readings(names, names, [Series("gap", gaps, BLUE, "bars")], quantity, neutral=0)
-        note = f"In all, {signed(units.factor * (group.score_gap or 0))}."
+        note = f"In all, {amount(units.factor * (group.score_gap or 0), 3, signed=True)}."
         yield from row_charts(f"{name} against {highest}", readings, note)
 
 
-def _holding(column: str, holdings: Sequence[Holding], metadata: Metadata) -> Part:
+def _holding(
+    column: str, holdings: Sequence[Holding], now: float | None, metadata: Metadata
+) -> Part:
     columns = {
         "Feature": [each.feature for each in holdings],
         "Lowest ratio": [_ratio(each.lowest_ratio) for each in holdings],
@@ -119,20 +122,39 @@ def _holding(column: str, holdings: Sequence[Holding], metadata: Metadata) -> Pa
     if metadata.task == "binary":
         columns["Approved"] = [percent(each.favourable) for each in holdings]
         columns["Ratio if as many as now"] = [_ratio(each.matched_ratio) for each in holdings]
-        columns["At the cut-off"] = [number(each.matched_cutoff, 3) for each in holdings]
+        columns["At the cut-off"] = [amount(each.matched_cutoff, 3) for each in holdings]
     loss = TITLES[LOSS_OF[metadata.task]]
-    columns[f"Rise in {loss}"] = [signed(each.loss_change, 2) for each in holdings]
-    columns["95% interval"] = [
-        " to ".join(signed(end, 2) for end in each.loss_interval or ()) or UNKNOWN
-        for each in holdings
-    ]
+    columns[f"Rise in {loss}"] = [amount(each.loss_change, 2, signed=True) for each in holdings]
+    columns["95% interval"] = [span(each.loss_interval, 2, signed=True) for each in holdings]
     text = (
         "What would happen if one feature were held at its average for everyone, as the change "
         '"drop" in clearsum edit does. The best of many features looks a little better than it '
         "is, so confirm an edited model on other rows."
     )
     table = Table.of(columns, words=(0, 2), is_findable=True)
-    return Part(f"{column}: holding one feature", text, [table])
+    charts = _holding_charts(holdings[:MOST_BARS], now, loss)
+    return Part(f"{column}: holding one feature", text, [table], charts)
+
+
+def _holding_charts(holdings: Sequence[Holding], now: float | None, loss: str) -> list[Chart]:
+    """What each feature would gain in the ratio, beside what it would cost."""
+    names = [each.feature for each in holdings]
+    lowest, matched, rises = np.array(
+        [(each.lowest_ratio, each.matched_ratio, each.loss_change) for each in holdings], float
+    ).T
+    series = [Series("at today's cut-off", lowest, BLUE)]
+    if np.isnan(matched).all() or np.array_equal(matched, lowest):
+        series = [Series("lowest ratio", lowest, BLUE)]
+    else:
+        series.append(Series("approving as many as now", matched, RED, "rings"))
+    ratios = Readings(names, names, series, "lowest impact ratio", neutral=now)
+    ends = np.array([each.loss_interval or (np.nan, np.nan) for each in holdings]).T
+    quantity = f"rise in {loss}"
+    costs = Readings(names, names, [Series(quantity, rises, ends=ends)], quantity, neutral=0)
+    return [
+        *row_charts("The ratio, with one feature held", ratios, "The line is the ratio now."),
+        *row_charts("The cost of holding it", costs),
+    ]
 
 
 def _lowest_group(holding: Holding) -> str:

@@ -2,7 +2,7 @@
 
 from clearsum.display import evidence
 from clearsum.display.effects import Effects
-from clearsum.display.numerals import number
+from clearsum.display.numerals import aligned
 from clearsum.display.overviews import (
     importance_charts,
     importance_name,
@@ -43,7 +43,7 @@ def make_report(
         overviews=[*importance_charts(metadata), *path],
         ranked=[info.model_dump() for _, info in ranked],
         importance_title=capital(importance_name(metadata)),
-        importances=[number(abs(effects.units.factor) * info.importance) for _, info in ranked],
+        importances=aligned(abs(effects.units.factor) * info.importance for _, info in ranked),
         evidence=evidence,
         legend=describe_legend(metadata),
         components=[effects.charts(place) for place, _ in ranked],

@@ -7,7 +7,7 @@ import numpy as np
 from clearsum.display.charts.chart import BLUE, RED, Chart, axis, rule
 from clearsum.display.charts.columns import column_chart, line_chart
 from clearsum.display.charts.readings import Readings, Series
-from clearsum.display.numerals import number, percent, whole, with_commas
+from clearsum.display.numerals import amount, as_typed, percent, whole, with_commas
 from clearsum.display.purpose import exposure_of
 from clearsum.format.metadata import Metadata
 from clearsum.report.document import Alarm, Part, Table
@@ -18,7 +18,7 @@ APPROVAL_RATES = [tenth / 10 for tenth in range(1, 10)]
 
 
 def gains_part(evaluation: Evaluation, metadata: Metadata) -> Part:
-    gains, write = evaluation.gains, percent if metadata.labels else number
+    gains, write = evaluation.gains, percent if metadata.labels else amount
     columns = {
         "Predicted": [with_commas(each.group) for each in gains],
         "Rows": [whole(each.rows) for each in gains],
@@ -47,7 +47,7 @@ def gain_charts(gains: Sequence[Gain], metadata: Metadata) -> list[Chart]:
         [f"predicted: {with_commas(each.group)}" for each in gains],
         [Series("lift", np.array([each.lift for each in gains]), BLUE, "bars")],
         "actual, over that of all rows",
-        remarks=[[f"actual: {number(each.rate)}", f"rows: {whole(each.rows)}"] for each in gains],
+        remarks=[[f"actual: {amount(each.rate)}", f"rows: {whole(each.rows)}"] for each in gains],
         neutral=1,
     )
     return [
@@ -73,8 +73,7 @@ def cutoff_part(evaluation: Evaluation, metadata: Metadata) -> Part:
     shown = [each for each in cutoffs if each.is_current or each in nearest]
     columns = {
         "Cut-off": [
-            Alarm(f"{each.cutoff:.15g} (now)") if each.is_current else f"{each.cutoff:.15g}"
-            for each in shown
+            Alarm(f"{_cutoff(each)} (now)") if each.is_current else _cutoff(each) for each in shown
         ]
     }
     if metadata.policy.points:
@@ -93,7 +92,7 @@ def cutoff_part(evaluation: Evaluation, metadata: Metadata) -> Part:
 
 def _approval_chart(cutoffs: Sequence[Cutoff]) -> Chart:
     names = [
-        f"cut-off {each.cutoff:.15g}" + f", at {each.points} points" * (each.points is not None)
+        f"cut-off {_cutoff(each)}" + f", at {each.points} points" * (each.points is not None)
         for each in cutoffs
     ]
     approved, bad, declined_bad = np.array(
@@ -112,6 +111,11 @@ def _approval_chart(cutoffs: Sequence[Cutoff]) -> Chart:
     chart = line_chart("Approval against bad rate", approved, readings, bottom, note)
     chart.layout["shapes"] += rule("x", next(c.approval_rate for c in cutoffs if c.is_current))
     return chart
+
+
+def _cutoff(cutoff: Cutoff) -> str:
+    """It is exact, so that it can be copied into a file of changes."""
+    return as_typed(cutoff.cutoff, 15)
 
 
 def _volume(metadata: Metadata) -> str:

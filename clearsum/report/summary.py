@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from clearsum.display.history import ACTIONS
-from clearsum.display.numerals import number, percent, span
+from clearsum.display.numerals import amount, percent, span
 from clearsum.display.overviews import ranked_components
 from clearsum.display.purpose import counted, describe_purpose, listed
 from clearsum.display.wording import HELD_OUT_ROWS, TITLES
 from clearsum.format.metadata import Metadata
 from clearsum.format.model_file import ModelFile
 from clearsum.format.proof import Check
-from clearsum.report.agreement import is_outside, misses_too_often
+from clearsum.report.agreement import is_outside, misses_beyond_chance
 from clearsum.report.document import Alarm, capital, sentence
 from clearsum.report.drivers import describe_drivers
 from clearsum.review.estimates import Interval
@@ -61,7 +61,7 @@ def _accuracy(metadata: Metadata, evaluation: Evaluation | None, data_name: str)
 
 def _figures(metrics: Mapping[str, float], intervals: Mapping[str, Interval | None]) -> str:
     return ", ".join(
-        f"{TITLES[name]} {number(value, 3)}"
+        f"{TITLES[name]} {amount(value, 3)}"
         + (f" ({span(intervals[name], 3)})" if intervals.get(name) else "")
         for name, value in metrics.items()
     )
@@ -135,10 +135,12 @@ def _cautions(metadata: Metadata) -> Iterator[str]:
 
 
 def _cautions_on_data(evaluation: Evaluation, data_name: str) -> Iterator[str]:
-    if misses_too_often(evaluation.calibration):
-        yield Alarm(f"On {data_name}, it misses its range more often than a right model would.")
+    if misses_beyond_chance(evaluation.calibration):
+        yield Alarm(
+            f"On {data_name}, it misses its range more often or further than a right model would."
+        )
     by_feature = evaluation.by_feature
-    if missed := [n for n, own in by_feature.items() if misses_too_often(own, len(by_feature))]:
+    if missed := [n for n, own in by_feature.items() if misses_beyond_chance(own, len(by_feature))]:
         yield Alarm(f"Actual and expected differ beyond chance by {listed(missed)}.")
     for verdict in ("large", "moderate"):
         if drifted := [each.title for each in evaluation.drift if each.verdict == verdict]:

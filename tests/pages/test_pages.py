@@ -226,6 +226,11 @@ def test_the_first_page_leads_to_a_report(page, site):
     page.goto(str(site.base_url))
     page.get_by_role("link", name="Report of <b> #1").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("<b> #1")
+    # The service's content security policy must let the script draw, heat maps included.
+    for mark in (".js-line", "image"):
+        figure = page.locator("#components figure", has_text="&" if mark == "image" else "months")
+        figure.first.scroll_into_view_if_needed()
+        figure.locator(mark).first.wait_for(state="attached")
 
 
 def test_the_inference_example_and_the_models_name_change_together(page, site):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import clearsum
 from clearsum.core.slots import decode_value, encode_value
-from clearsum.display.amounts import amount, as_given, as_typed, fixed, percentage
+from clearsum.display.numerals import amount, as_given, as_typed, chance, fixed
 from clearsum.display.prediction import cutoff_points
 from clearsum.display.waterfall import breakdown, what_moved
 from example_models.renew import STORED
@@ -58,8 +58,8 @@ def test_an_input_is_written_so_that_it_reads_back_exactly(number):
 
 
 def test_a_probability_never_reads_as_its_cutoff_or_as_a_certainty():
-    assert percentage(0.20003, apart_from=0.2) == "20.003%"
-    assert [percentage(each) for each in (0.99996, 1, 0.00004)] == [
+    assert chance(0.20003, apart_from=0.2) == "20.003%"
+    assert [chance(each) for each in (0.99996, 1, 0.00004)] == [
         *("99.9960%", "over 99.9999%", "0.0040%")
     ]
 

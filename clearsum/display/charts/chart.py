@@ -78,7 +78,7 @@ def categories(labels: Iterable[str], columns: int = LABEL_COLUMNS) -> list[str]
     return list(texts)
 
 
-def axis(title: str = "", **options: Any) -> Spec:
+def axis(title: str = "", /, **options: Any) -> Spec:
     return {
         "title": {"text": plain(title, TITLE_COLUMNS), "standoff": 6, "font": {"size": 12}},
         "automargin": True,

@@ -54,13 +54,14 @@ def step_chart(
     title: str, edges: Sequence[str], readings: Readings, note: str, apart: Readings
 ) -> Chart:
     """Each band is as wide as the next, and the axis names the `edges` between them."""
-    assert readings.volumes
     places = list(range(len(readings)))
-    bars = volume_bars(readings.volumes, readings.names, "x", x=places, yaxis="y2")
+    drawn = traces(readings, places)
+    if readings.volumes:
+        drawn.append(volume_bars(readings.volumes, readings.names, "x", x=places, yaxis="y2"))
     step = len(edges) // MOST_LABELS + 1
     ticks = {"tickvals": [each + 0.5 for each in places[:-1:step]], "ticktext": edges[::step]}
     bottom = axis(range=[-0.5, len(places) - 0.5], autotickangles=[0, 90], **ticks)
-    return _chart(title, readings, [*traces(readings, places), bars], bottom, note, apart)
+    return _chart(title, readings, drawn, bottom, note, apart)
 
 
 def curve_chart(

@@ -8,7 +8,7 @@ import numpy as np
 
 from clearsum.arrays import Floats, Ints
 from clearsum.display.charts.chart import BLUE, INK, PALE, Spec, number_style, plain, tint
-from clearsum.display.numerals import number, percent, span, whole
+from clearsum.display.numerals import amount, percent, span, whole
 
 Mark = Literal["dots", "rings", "line", "joined", "steps", "bars"]
 
@@ -37,7 +37,7 @@ class Series:
     def describe(self, is_share: bool) -> list[str]:
         scale, sign = (100, "%") if is_share else (1, "")
         name, values = plain(self.name), (scale * self.values).tolist()
-        texts = [f"{name}: {number(each, HOVER_DIGITS)}{sign}" for each in values]
+        texts = [f"{name}: {amount(each, HOVER_DIGITS)}{sign}" for each in values]
         if self.ends is not None:
             for place in np.flatnonzero(~np.isnan(self.ends[0])).tolist():
                 ends = span((scale * self.ends[:, place]).tolist())
@@ -53,7 +53,7 @@ class Volumes:
     values: Floats
 
     def describe(self) -> list[str]:
-        write = {"rows": whole, "share": percent}.get(self.name, number)
+        write = {"rows": whole, "share": percent}.get(self.name, amount)
         return [f"{self.name}: {write(each)}" for each in self.values.tolist()]
 
     @property

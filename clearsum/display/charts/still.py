@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import SubFigure
 
@@ -151,7 +151,7 @@ def _label_axis(axis: Axis, spec: Spec) -> None:
         )
         _write_numbers(axis, spec)
     if "range" in spec:
-        axis.axes.set(**{f"{axis.axis_name}lim": spec["range"]})
+        (axis.axes.set_xlim if isinstance(axis, XAxis) else axis.axes.set_ylim)(*spec["range"])
     if spec.get("autorange") == "reversed":
         axis.set_inverted(True)
 
@@ -159,7 +159,7 @@ def _label_axis(axis: Axis, spec: Spec) -> None:
 def _set_ticks(axis: Axis, places: Sequence[float], labels: Sequence[str], extent: float) -> None:
     texts = list(map(as_text, labels))
     needed = len(texts) * (1 + max(map(len, texts), default=0))
-    is_turned = axis.axis_name == "x" and len(texts) > 1 and needed > CHARACTERS_ACROSS * extent
+    is_turned = isinstance(axis, XAxis) and len(texts) > 1 and needed > CHARACTERS_ACROSS * extent
     axis.set_ticks(places, texts, rotation=90 * is_turned)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from clearsum.cells.text import cell_text
-from clearsum.display.amounts import as_given
+from clearsum.display.numerals import as_given
 from clearsum.display.waterfall import breakdown
 from clearsum.recourse.finder import Recourse, why_no_recourse
 

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 from pydantic_core import from_json
 
-from clearsum.display.amounts import amount
+from clearsum.display.numerals import amount
 from clearsum.display.prediction import ANSWER_DIGITS
 from clearsum.errors import quote
 

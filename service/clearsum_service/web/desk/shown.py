@@ -10,7 +10,7 @@ from clearsum.arrays import Floats
 from clearsum.caching import cached_property
 from clearsum.core.slots import encode_value
 from clearsum.core.tasks import Label
-from clearsum.display.amounts import as_given
+from clearsum.display.numerals import as_given
 from clearsum.display.prediction import Prediction
 from clearsum.format.model_file import ModelFile
 from clearsum.model import Model

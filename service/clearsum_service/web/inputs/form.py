@@ -15,7 +15,7 @@ from clearsum.cells.text import AMBIGUOUS, BOOLEANS, cell_text
 from clearsum.core.features import UNSEEN_CODE, CategoricalFeature, Feature, NumericFeature
 from clearsum.core.policy import MISSING_CODE, code_name
 from clearsum.core.slots import slot_label
-from clearsum.display.amounts import as_typed
+from clearsum.display.numerals import as_typed
 from clearsum.errors import InputError, Message, quote, suggest
 from clearsum.format.metadata import Metadata
 from clearsum.model import Model
