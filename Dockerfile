@@ -1,9 +1,11 @@
-# Any image with Python 3.11 or later will do. docs/operations.md describes the one for CUDA.
+# Any image with Python 3.11 or later will do.
 ARG BASE=python:3.12-slim
 
 FROM ${BASE} AS build
+# Add `cuda` to score on a GPU.
+ARG EXTRAS=postgres
 COPY . /source
-RUN python3 -m venv /opt/clearsum && /opt/clearsum/bin/pip install --no-cache-dir "/source[postgres]"
+RUN python3 -m venv /opt/clearsum && /opt/clearsum/bin/pip install --no-cache-dir "/source[${EXTRAS}]"
 
 FROM ${BASE}
 RUN useradd --create-home --uid 10001 clearsum && install -d -o clearsum -m 700 /audit /jobs

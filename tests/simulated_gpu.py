@@ -374,6 +374,8 @@ def simulated_gpu():
     with ExitStack() as stack:
         for each in (
             patch.multiple(torch.cuda, **cuda),
+            # Or the optimisers of a CUDA build would ask the real driver about streams.
+            patch.object(torch.accelerator, "current_accelerator", lambda *_, **__: None),
             patch.multiple(table_read_triton, read=gpu.launch(_read), add=gpu.launch(_add)),
             patch.object(capture, "_side_stream", cuda["Stream"]),
             patch.object(torch.autograd, "_engine_run_backward", backward_with_names),

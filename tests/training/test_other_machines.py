@@ -1,32 +1,47 @@
 """Fits where Numba has nowhere to write, and where OpenMP's threads are gone."""
 
+import inspect
 import multiprocessing
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
-from numba import prange
-from numba.core import caching
 
 from clearsum_training.engine.devices import computing_with
-from clearsum_training.kernels.compiling import kernel, parallel_kernel
+from clearsum_training.kernels.compiling import kernel
 from core_fits import fitted, planted
 
+# Permissions would not stop root, so Numba is told that each folder it tries is read-only.
+NOWHERE_TO_WRITE = """
+import importlib, pkgutil
+from numba.core import caching
 
-def double(values):
-    for place in prange(len(values)):
-        values[place] *= 2
+def refuse(locator):
+    raise PermissionError("Read-only file system")
+
+caching._CacheLocator.ensure_cache_path = refuse
+from clearsum_training import kernels, running
+for module in pkgutil.iter_modules(kernels.__path__):
+    if "triton" not in module.name:
+        importlib.import_module(f"{kernels.__name__}.{module.name}")
+print(kernels.compiling.kernel(double)(21))
+"""
 
 
-def test_a_kernel_compiles_with_nowhere_to_keep_it(monkeypatch):
-    def refuse(locator):
-        raise PermissionError("Read-only file system")
+def double(value):
+    return 2 * value
 
+
+def test_kernels_are_kept_on_disk_if_they_can_be():
     assert kernel(double).stats.cache_path
-    monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
-    parallel_kernel(double)
-    kernel(double)(values := np.ones(3))
-    assert values.tolist() == [2, 2, 2]
+
+
+def test_the_fit_is_imported_and_compiles_with_nowhere_to_keep_its_kernels(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(inspect.getsource(double) + NOWHERE_TO_WRITE)
+    assert subprocess.check_output([sys.executable, script], text=True) == "42\n"
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
