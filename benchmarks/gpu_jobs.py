@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from importlib import import_module
 from importlib.util import find_spec
 from itertools import combinations, islice
 
@@ -34,7 +35,7 @@ from clearsum_training.specification import FitContext, FitOptions, Structure, V
 from core_fits import QUICK
 from simulated_gpu import simulated_gpu
 
-GPU = torch.device("cuda")
+GPU, DEFAULTS = torch.device("cuda"), FitOptions()
 DEPTH, CLASSES, SCORED_ROWS = 4, 3, 200_000
 WARM_UP_STEPS, TIMED_STEPS = 4, 10
 
@@ -52,10 +53,13 @@ class Sizes:
     step_components: int = 500
     our_step_rows: tuple[int, ...] = (2**14, 2**16, 2**18)
     plain_step_rows: tuple[int, ...] = (2**10, 2**12, 2**14)
+    options: FitOptions = DEFAULTS
     recipe: Recipe = RECIPE
 
 
-REHEARSAL = Sizes((600, 7), (1200, 7), 7, 10, (64,), (32,), QUICK)
+REHEARSAL = Sizes(
+    (600, 7), (1200, 7), 7, 10, (64,), (32,), FitOptions(depth=2, candidate_pairs=0), QUICK
+)
 
 
 def generated(task: str, rows: int, features: int) -> FitInput:
@@ -90,10 +94,10 @@ def warn(text: str) -> None:
     report(["Warning", text, ""])
 
 
-def timed_fit(given: FitInput, device: str, recipe: Recipe) -> tuple[FitResult, float]:
+def timed_fit(given: FitInput, device: str, sizes: Sizes) -> tuple[FitResult, float]:
     started = time.perf_counter()
     with computing_with(None):
-        result = fit_on(device, given, FitContext(FitOptions(), recipe), Progress(), warn)
+        result = fit_on(device, given, FitContext(sizes.options, sizes.recipe), Progress(), warn)
     return result, time.perf_counter() - started
 
 
@@ -106,21 +110,23 @@ def held_out_loss(result: FitResult, given: FitInput) -> float:
 def machine(sizes: Sizes) -> Iterator[Row]:
     choose_device("cuda", 0)  # Raises if there is none.
     versions = [
-        f"{name} {__import__(name).__version__}" for name in ("torch", "triton") if find_spec(name)
+        f"{name} {import_module(name).__version__}"
+        for name in ("torch", "triton")
+        if find_spec(name)
     ]
     parts = torch.cuda.get_device_name(), f"{torch.get_num_threads()} CPU threads", *versions
     yield ["Machine", ", ".join(parts), ""]
     given = generated("binary", *sizes.accuracy_shape)
     for name, aim in (("The first check before a fit", ""), ("A later check", "About 1 s")):
         started = time.perf_counter()
-        check_gpu(given, FitOptions(), GPU, warn)
+        check_gpu(given, DEFAULTS, GPU, warn)
         yield [name, f"{time.perf_counter() - started:.1f} s", aim]
 
 
 def accuracy(sizes: Sizes) -> Iterator[Row]:
     for task in ("binary", "regression", "multiclass"):
         given = generated(task, *sizes.accuracy_shape)
-        results = [timed_fit(given, each, sizes.recipe)[0] for each in ("cuda", "cpu")]
+        results = [timed_fit(given, each, sizes)[0] for each in ("cuda", "cpu")]
         on_gpu, on_cpu = (held_out_loss(each, given) for each in results)
         counts = " and ".join(str(len(each.draft.components)) for each in results)
         yield [
@@ -133,7 +139,7 @@ def accuracy(sizes: Sizes) -> Iterator[Row]:
 def large(sizes: Sizes) -> Iterator[Row]:
     given = generated("binary", *sizes.large_shape)
     torch.cuda.reset_peak_memory_stats()
-    result, seconds = timed_fit(given, "cuda", sizes.recipe)
+    result, seconds = timed_fit(given, "cuda", sizes)
     yield [
         "A fit of {:,} × {}, with its check".format(*sizes.large_shape),
         f"{seconds:.1f} s",
@@ -151,7 +157,7 @@ def step(sizes: Sizes) -> Iterator[Row]:
     def rows_a_second(make_step: Callable[..., Step], rows: int) -> float:
         return rows / seconds_for(make_step(generated("binary", rows, sizes.step_features), pairs))
 
-    with using(check_gpu(generated("binary", *sizes.accuracy_shape), FitOptions(), GPU, warn)):
+    with using(check_gpu(generated("binary", *sizes.accuracy_shape), DEFAULTS, GPU, warn)):
         ours = max(rows_a_second(our_step, rows) for rows in sizes.our_step_rows)
     plain = max(rows_a_second(plain_step, rows) for rows in sizes.plain_step_rows)
     yield [

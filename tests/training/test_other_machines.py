@@ -1,4 +1,4 @@
-"""Fits where Numba has nowhere to write, and where OpenMP's threads are gone."""
+"""Fits with nowhere for Numba to write, after a fork, and beside a GPU that does not work."""
 
 import inspect
 import multiprocessing
@@ -9,9 +9,13 @@ import numpy as np
 import pytest
 import torch
 
+from clearsum_training import AdditiveRegressor, running
+from clearsum_training.engine import devices
 from clearsum_training.engine.devices import computing_with
+from clearsum_training.gpu_check import UnusableGpu
 from clearsum_training.kernels.compiling import kernel
 from core_fits import fitted, planted
+from support import uniform_frame
 
 # Permissions would not stop root, so Numba is told that each folder it tries is read-only.
 NOWHERE_TO_WRITE = """
@@ -63,3 +67,23 @@ def test_a_process_forked_after_a_fit_can_fit_too():
     status = child.exitcode
     child.kill()
     assert status == 0
+
+
+def test_users_hear_of_a_gpu_that_cannot_be_used(cli, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise UnusableGpu("the GPU failed its check")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: None)
+    monkeypatch.setattr(devices, "SMALLEST_GPU_JOB", 1)
+    monkeypatch.setattr(running, "check_gpu", refuse)
+    data = uniform_frame(np.random.default_rng(0), 60, "x").eval("y = x * x")
+    data.to_csv(path := tmp_path / "data.csv", index=False)
+    command = "train", path, "--target", "y", "--out", tmp_path / "model.onnx"
+    status, _, said = cli(*command, "--device", "cuda")
+    assert status == 2 and "error: the GPU failed its check; pass --device cpu" in said
+    status, _, said = cli(*command)
+    assert status == 0 and "warning: the GPU failed its check, so the fit runs on the CPU" in said
+    with pytest.warns(UserWarning) as caught:
+        AdditiveRegressor().fit(data[["x"]], data.y)
+    assert "so the fit runs on the CPU" in str(caught[0].message)
