@@ -18,7 +18,10 @@ import psutil
 
 from .deadlines import CHILD_EXIT_SECONDS, IDLE_CHILD_SECONDS, Deadline
 
-LOWEST_PRIORITY = psutil.IDLE_PRIORITY_CLASS if sys.platform == "win32" else 19
+if sys.platform == "win32":
+    LOWEST_PRIORITY = psutil.IDLE_PRIORITY_CLASS
+else:
+    LOWEST_PRIORITY = 19
 # How many times a child's use of the processor is looked at, in the time that it may be idle.
 IDLE_CHECKS = 10
 
