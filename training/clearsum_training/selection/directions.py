@@ -21,9 +21,9 @@ def impose_directions(fit: PenalisedFit, axes: Axes, room: float, recipe: Recipe
     }
     if not free:
         return set()
-    unconstrained = fit.objective(fit.scores, fit.coefficients)
+    unconstrained = fit.objective()
     converge_monotone(fit)
-    cost = fit.objective(fit.scores, fit.coefficients) - unconstrained
+    cost = fit.objective() - unconstrained
 
     slack = {}
     for block, (table, mass) in free.items():
@@ -46,7 +46,7 @@ def _try_slack(fit: PenalisedFit, slack: dict[Block, Term], wanted: float) -> No
         block.add(term)
     fit.linearise()
     converge_monotone(fit)
-    if fit.objective(fit.scores, fit.coefficients) > wanted:
+    if fit.objective() > wanted:
         fit.keep([[term is not slack.get(block) for term in block.terms] for block in fit.blocks])
         fit.move_to(without)
 

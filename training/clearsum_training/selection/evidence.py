@@ -1,12 +1,12 @@
 """Weigh each component and each detail against all the rest, and set its presence by that.
 
-Blocks take turns, weakest first. For each, the fit's covariance gives what the rows say about it
-that no other block can explain. So of two features that carry the same news, the first to be
-weighed has no evidence and leaves, and the other then has all of it. After each turn the
-covariance is updated for the block's new variances, which needs no pass over the rows.
+Blocks take turns, weakest first. For each, the fit's Hessian gives what the rows say about it that
+no other block can explain. So of two features that carry the same news, the first to be weighed
+has no evidence and leaves, and the other then has all of it. Each turn allows for the new variances
+of the blocks before it, which needs no pass over the rows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -15,7 +15,8 @@ from clearsum.arrays import Bools, Floats
 from clearsum.core.likelihood import Likelihood, Posterior, z_of
 from clearsum_training.recipe import EvidenceRecipe
 from clearsum_training.solver.blocks import Block
-from clearsum_training.solver.design import Design, chunk_length
+from clearsum_training.solver.design import Design, chunk_length, weighted_rows
+from clearsum_training.solver.matrices import submatrices, take_turns, whitened
 from clearsum_training.solver.penalised_fit import PenalisedFit
 
 # What is switched off keeps this share of the variance with which the rows measure it. That is
@@ -35,20 +36,34 @@ class Weighing:
         self, fit: PenalisedFit, set_presence: Callable[[Block], None], recipe: EvidenceRecipe
     ) -> None:
         self._fit, self._set_presence, self._recipe = fit, set_presence, recipe
-        self._covariance, self._variances = fit.covariance.clone(), fit.variances
-        self._mean = fit.tensor(fit.coefficients + fit.newton_step()[1])
+        self._variances = fit.variances
+        # The pull that the loss's quadratic has at coefficients of 0.
+        self._pull = fit.hessian @ fit.tensor(fit.coefficients)[..., None]
+        self._pull += fit.tensor(fit.pull())[..., None]
         fit.measure_noise_ratios()  # This moves the variances, so it comes after they are read.
         self._kept = {block: np.ones(len(block.terms), bool) for block in fit.blocks}
-        self._spans = dict(zip(fit.blocks, fit.spans, strict=True))
+        self._columns = {
+            block: np.arange(span.start, span.stop)
+            for block, span in zip(fit.blocks, fit.spans, strict=True)
+        }
         self._corrections = {
             block: _curvature_correction(fit, place) for place, block in enumerate(fit.blocks)
         }
 
-    def sweep(self, blocks: Sequence[Block] | None = None) -> None:
+    def sweep(self) -> None:
         """Pairs go first, since the hierarchy makes main effects depend on them."""
-        blocks = self._fit.blocks if blocks is None else blocks
-        for block in sorted(blocks, key=lambda each: (-len(each.component), each.z)):
-            self._weigh(block)
+        blocks = sorted(self._fit.blocks, key=lambda each: (-len(each.component), each.z))
+        columns = np.concatenate([*(self._columns[block] for block in blocks), [0]])
+        variances = self._variances[columns]
+
+        def turn(place: int, likelihood: Likelihood) -> Floats:
+            is_intercept = place == len(blocks)
+            return variances[-1:] if is_intercept else self._weigh(blocks[place], likelihood)
+
+        hessian = submatrices(self._fit.hessian, columns)
+        pull = self._pull[:, self._fit.tensor(columns)]
+        take_turns(hessian, pull, [*(block.width for block in blocks), 1], variances, turn)
+        self._variances[columns] = variances
 
     def apply(self) -> None:
         """Drop the blocks that have faded out, and the detail that failed."""
@@ -56,18 +71,8 @@ class Weighing:
             [(kept & (block.presence > 0)).tolist() for block, kept in self._kept.items()]
         )
 
-    def _weigh(self, block: Block) -> None:
-        span, tensor = self._spans[block], self._fit.tensor
-        covariance, mean = (
-            each.cpu().numpy().copy()
-            for each in (self._covariance[:, span, span], self._mean[:, span])
-        )
-        # Take the block's own prior out of its posterior. The scaling is only for precision.
-        scales = np.sqrt(np.outer(self._variances[span], self._variances[span]))
-        precision = np.linalg.inv(covariance / scales)
-        information, precision = (precision - np.eye(block.width)) / scales, precision / scales
-        likelihood = Likelihood(information, np.einsum("kij,kj->ki", precision, mean))
-
+    def _weigh(self, block: Block, likelihood: Likelihood) -> Floats:
+        """Return the prior variances with which the block counts in the others' turns."""
         rise = partial(self._fit.rise, self._fit.blocks.index(block))
         self._kept[block], gain = weigh_terms(
             block, likelihood, self._kept[block], self._recipe, rise
@@ -75,15 +80,9 @@ class Weighing:
         block.z = z_of(gain) * (self._corrections[block] / block.noise_ratio) ** 0.5
         self._set_presence(block)
 
-        measured = len(mean) / np.einsum("kii->i", information).clip(1e-9)
+        measured = len(likelihood.pull) / np.einsum("kii->i", likelihood.information).clip(1e-9)
         variances = block.prior_variances * self._kept[block][block.owners]
-        variances = np.maximum(variances, np.minimum(TRACE * measured, block.variances))
-        new, deviations = likelihood.posterior(variances), np.sqrt(variances)
-        spread = self._covariance[:, :, span] @ tensor(precision)
-        self._mean += (spread @ tensor(new.mean * deviations - mean)[..., None])[..., 0]
-        change = new.covariance * np.outer(deviations, deviations) - covariance
-        self._covariance.baddbmm_(spread @ tensor(change), spread.mT)
-        self._variances[span] = variances
+        return np.maximum(variances, np.minimum(TRACE * measured, block.variances))
 
 
 def weigh_terms(
@@ -160,29 +159,19 @@ def _unexplained_information(
 ) -> list[Floats]:
     """Return each block's Hessian, less the part that the fit's own blocks could take up."""
     widths, rows = [block.width for block in blocks], len(fit.sample)
-    present = fit.covariance.shape[-1]
+    present = fit.hessian.shape[-1]
     length = chunk_length(sum(widths) + present, fit.sample.device)
-    overlaps = fit.covariance.new_zeros(fit.outputs, sum(widths), present)
-    hessians = [fit.covariance.new_zeros(fit.outputs, width, width) for width in widths]
-    for new, old, curvature in zip(
-        design.chunks(blocks, rows, length),
-        fit.design.chunks(fit.blocks, rows, length),
-        fit.curvature.split(length),
-        strict=True,
-    ):
-        for output in range(fit.outputs):
-            weighted = (new[:, 1:] * curvature[:, output, None]).T
-            overlaps[output] += weighted @ old
-            pairs = zip(weighted.split(widths), new[:, 1:].split(widths, dim=1), strict=True)
-            for hessian, (left, right) in zip(hessians, pairs, strict=True):
-                hessian[output] += left @ right
-    taken = zip(
-        *(each.split(widths, 1) for each in (overlaps @ fit.covariance, overlaps)), strict=True
-    )
-    return [
-        (hessian * (1 + 1e-4) - left @ right.mT).cpu().numpy()
-        for hessian, (left, right) in zip(hessians, taken, strict=True)
-    ]
+    overlaps = [fit.scores.new_zeros(sum(widths), present) for _ in range(fit.outputs)]
+    hessians = [fit.hessian.new_zeros(fit.outputs, width, width) for width in widths]
+    chunks = design.chunks(blocks, rows, length), fit.design.chunks(fit.blocks, rows, length)
+    for output, (new, old) in weighted_rows(zip(*chunks, strict=True), fit.curvature):
+        overlaps[output].addmm_(new[:, 1:].T, old)
+        for hessian, own in zip(hessians, new[:, 1:].split(widths, dim=1), strict=True):
+            hessian[output] += own.T @ own
+    for output, (overlap, root) in enumerate(zip(overlaps, fit.root, strict=True)):
+        for hessian, taken in zip(hessians, whitened(overlap, root).split(widths), strict=True):
+            hessian[output] = hessian[output] * (1 + 1e-4) - taken @ taken.T
+    return [hessian.cpu().numpy() for hessian in hessians]
 
 
 def _gain_of_term(posterior: Posterior, columns: Bools) -> float:

@@ -119,7 +119,7 @@ class Search:
 
     def _set_bars(self) -> None:
         fit, evidence = self.fit, [(each.component, each.z) for each in self.members]
-        left = fit.loss(fit.scores)
+        left = fit.present_loss()
         explained = fit.loss(fit.sample.intercept().T.expand_as(fit.scores)) - left
         at_stake = min(left, explained)
         self._bars = Bars(evidence, len(fit.features), at_stake, self._recipe.evidence, self._twins)

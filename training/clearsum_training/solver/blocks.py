@@ -53,6 +53,7 @@ class Block:
         self.terms: list[Term] = []
         self.functions = np.zeros((len(terms[0].functions), 0))
         self.coefficients = np.zeros((outputs, 0))
+        self.owners: Ints = np.zeros(0, np.int64)  # The term of each function.
         for term in terms:
             self.add(term)
         if not self.terms:  # The rows leave it nothing to vary with, but a user may insist on it.
@@ -61,12 +62,6 @@ class Block:
     @property
     def width(self) -> int:
         return self.functions.shape[1]
-
-    @property
-    def owners(self) -> Ints:
-        """The term of each function."""
-        widths = [term.functions.shape[1] for term in self.terms]
-        return np.repeat(np.arange(len(widths)), widths)
 
     @property
     def variances(self) -> Floats:
@@ -105,9 +100,11 @@ class Block:
 
     def add(self, term: Term) -> None:
         if width := term.functions.shape[1]:
+            self.owners = np.append(self.owners, np.full(width, len(self.terms)))
             self.terms.append(term)
             self.functions = np.column_stack([self.functions, term.functions])
-            self.coefficients = np.pad(self.coefficients, ((0, 0), (0, width)))
+            added = np.zeros((len(self.coefficients), width))
+            self.coefficients = np.column_stack([self.coefficients, added])
 
     def keep(self, kept: Sequence[bool]) -> None:
         """Drop the other terms."""
@@ -115,6 +112,7 @@ class Block:
         self.functions, self.coefficients = (
             each[:, columns] for each in (self.functions, self.coefficients)
         )
+        self.owners = (np.cumsum(kept) - 1)[self.owners[columns]]
         self.terms = [term for term, stays in zip(self.terms, kept, strict=True) if stays]
 
 

@@ -4,7 +4,7 @@ The design matrix X has a row for each row of data and a column for each functio
 is built a chunk at a time and never kept, so memory does not grow with the rows.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,12 +19,15 @@ from clearsum_training.engine.sample import Sample
 from clearsum_training.kernels.table_index import TableIndex
 from clearsum_training.kernels.table_read import add_into_tables, read_tables
 from clearsum_training.solver.blocks import Block
+from clearsum_training.solver.matrices import add_upper_product, mirror, whitened, zeros
 
 VALUES_AT_ONCE = {"cpu": 2**22, "cuda": 2**28}
 # X's products are summed in float32. Raising their diagonal by this share keeps them positive.
 ROUNDING = 4e-6
-# A symmetric product is taken in panels of this width, and only those above its diagonal.
-PANEL = 256
+# Among many classes, most rows are plainly not of a given one, and have next to no curvature for
+# it. Its products leave out the rows that have less than this share of its mean curvature.
+import os
+LEAST_CURVATURE = float(os.environ.get("LC", 0.01))
 
 
 @dataclass(frozen=True)
@@ -90,24 +93,18 @@ class Design:
     def hessian(self, blocks: Sequence[Block], curvature: Tensor) -> Tensor:
         """Return Xᵀ·diag(curvature)·X for each output, over the rows that `curvature` covers."""
         width = 1 + sum(block.width for block in blocks)
-        length = chunk_length(width, self._device)
-        total = curvature.new_zeros(curvature.shape[1], width, width, dtype=torch.float64)
-        chunks = self.chunks(blocks, len(curvature), length)
-        for chunk, roots in zip(chunks, curvature.sqrt().split(length), strict=True):
-            for own, root in zip(total, roots.T, strict=True):
-                weighted = chunk * root[:, None]
-                for first in range(0, width, PANEL):
-                    panel = weighted[:, first : first + PANEL]
-                    own[first : first + PANEL, first:] += panel.T @ weighted[:, first:]
-        total = total.triu() + total.triu(1).mT
+        total = zeros((curvature.shape[1], width, width), self._device)
+        chunks = self.chunks(blocks, len(curvature), chunk_length(width, self._device))
+        for output, (rows,) in weighted_rows(zip(chunks, strict=True), curvature):
+            add_upper_product(total[output], rows)
+        mirror(total)
         total.diagonal(dim1=1, dim2=2).mul_(1 + ROUNDING)
         return total
 
-    def variances(self, blocks: Sequence[Block], covariance: Tensor) -> Tensor:
-        """Return the variance of each row's score, given that of one output's coefficients."""
-        root = torch.linalg.cholesky(covariance).float()
+    def variances(self, blocks: Sequence[Block], root: Tensor) -> Tensor:
+        """Return the variance of each row's score, given one output's `PenalisedFit.root`."""
         chunks = self.chunks(blocks, self._rows, chunk_length(len(root), self._device))
-        return torch.cat([(chunk @ root).square().sum(1) for chunk in chunks])
+        return torch.cat([whitened(chunk, root).square().sum(1) for chunk in chunks])
 
     def _tensor(self, array: Floats) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array, np.float32)).to(self._device)
@@ -115,6 +112,26 @@ class Design:
 
 def chunk_length(width: int, device: torch.device) -> int:
     return max(1024, VALUES_AT_ONCE[device.type] // width)
+
+
+def weighted_rows(
+    chunks: Iterable[Sequence[Tensor]], curvature: Tensor
+) -> Iterator[tuple[int, list[Tensor]]]:
+    """Yield each output, with the rows that count for it times the root of their curvature.
+
+    Each item of `chunks` has the next rows of one or more matrices. They may be overwritten.
+    """
+    least, first = LEAST_CURVATURE * curvature.mean(0), 0
+    for matrices in chunks:
+        own = curvature[first : first + len(matrices[0])]
+        first += len(own)
+        if own.shape[1] == 1:
+            yield 0, [each.mul_(own.sqrt()) for each in matrices]
+            continue
+        for output, counts in enumerate((own >= least).T):
+            rows = counts.nonzero()[:, 0]
+            roots = own[rows, output, None].sqrt()
+            yield output, [each.index_select(0, rows).mul_(roots) for each in matrices]
 
 
 def _read_one(table: Tensor, index: TableIndex, place: int) -> Tensor:

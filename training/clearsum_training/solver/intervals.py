@@ -6,11 +6,13 @@ point (Nychka, Bayesian Confidence Intervals for Smoothing Splines, 1988).
 """
 
 import numpy as np
+import torch
 
 from clearsum.arrays import Floats
 from clearsum.core.formula import Component, read_table
 from clearsum_training.shapes.axes import Axes
 from clearsum_training.solver.blocks import Block
+from clearsum_training.solver.matrices import precision_root
 from clearsum_training.solver.penalised_fit import INTERCEPT_VARIANCE, PenalisedFit
 
 
@@ -21,7 +23,8 @@ def standard_errors(fit: PenalisedFit, axes: Axes, widening: float) -> dict[Comp
     """
     fit.measure_noise_ratios()
     priors = [np.array([INTERCEPT_VARIANCE]), *(widening * block.variances for block in fit.blocks)]
-    covariance = fit.inverse(np.concatenate(priors)).cpu().numpy()
+    root = precision_root(fit.hessian, np.concatenate(priors))
+    covariance = torch.cholesky_inverse(root).cpu().numpy()
     variances: dict[Component, Floats] = {
         each.component: each.variances() for each in fit.many_levels
     }
@@ -33,7 +36,7 @@ def standard_errors(fit: PenalisedFit, axes: Axes, widening: float) -> dict[Comp
             if feature in block.component
         ]
         functions, columns = (np.concatenate(each, axis=-1) for each in zip(*own, strict=True))
-        spread = functions @ covariance[:, columns][:, :, columns]
+        spread = functions @ covariance[:, columns[:, None], columns]
         variances[main.component] = main.noise_ratio * (spread * functions).sum(axis=2).T
     return {component: np.sqrt(_across_classes(each)) for component, each in variances.items()}
 

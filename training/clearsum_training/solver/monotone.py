@@ -24,7 +24,7 @@ SLACK = 1e-5
 
 def converge_monotone(fit: PenalisedFit) -> None:
     """Go from the unconstrained minimum to the constrained one."""
-    root = torch.linalg.cholesky(fit.covariance[0]).cpu().numpy()
+    root = torch.linalg.cholesky(fit.covariance()[0]).cpu().numpy()
     constraints = np.zeros((0, len(root)))
     for count in range(MOST_STEPS):
         descent, step = fit.newton_step()

@@ -21,6 +21,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 import torch
 from torch import Tensor
+from torch.linalg import solve_triangular
 
 from clearsum.arrays import Floats
 from clearsum.core.features import Feature
@@ -28,6 +29,7 @@ from clearsum_training.engine.sample import Sample
 from clearsum_training.solver.blocks import Block
 from clearsum_training.solver.design import CellSums, Design
 from clearsum_training.solver.many_levels import ManyLevels
+from clearsum_training.solver.matrices import precision_root, submatrices
 
 INTERCEPT_VARIANCE = 1e4
 # A step that would gain less log-likelihood than this moves no table by a visible amount.
@@ -49,7 +51,7 @@ class PenalisedFit:
     """The state of the fit. After changing `blocks` or their terms, call `linearise`.
 
     scores, descent, curvature: [rows, outputs]. `descent` is minus the first term's gradient.
-    hessian, covariance: [outputs, width, width], with the intercept first. `hessian` is the loss's.
+    hessian: the loss's, as [outputs, width, width], with the intercept first.
     """
 
     def __init__(self, features: Sequence[Feature], sample: Sample, outputs: int) -> None:
@@ -81,35 +83,43 @@ class PenalisedFit:
     def variances(self) -> Floats:
         return np.concatenate([[INTERCEPT_VARIANCE], *(b.prior_variances for b in self.blocks)])
 
+    @property
+    def root(self) -> Tensor:
+        """The Cholesky factor of the objective's Hessian, for the variances that it last took."""
+        if self._root is None:
+            self._root = precision_root(self.hessian, self._taken_variances)
+        return self._root
+
+    def covariance(self) -> Tensor:
+        return torch.cholesky_inverse(self.root)
+
     def linearise(self) -> None:
-        """Work out the Hessian and the covariance at the present coefficients."""
+        """Work out the Hessian at the present coefficients."""
         self._read_blocks()
         curvature = self.curvature[: self._hessian_rows] * (len(self.sample) / self._hessian_rows)
-        self.hessian = self.design.hessian(self.blocks, curvature)
-        self.covariance = self.inverse(self.variances)
-
-    def inverse(self, variances: Floats) -> Tensor:
-        precision = self.hessian + torch.diag(self.tensor(1 / variances))
-        return torch.cholesky_inverse(torch.linalg.cholesky(precision)).contiguous()
+        self._take(self.design.hessian(self.blocks, curvature))
 
     def keep(self, terms: Sequence[Sequence[bool]]) -> None:
         """Keep these terms of each block, and drop the blocks that have none left."""
         kept = [np.array(own)[block.owners] for block, own in zip(self.blocks, terms, strict=True)]
-        columns = self.tensor(np.flatnonzero(np.concatenate([[True], *kept])))
         for block, own in zip(self.blocks, terms, strict=True):
             block.keep(own)
         self.blocks = [block for block in self.blocks if block.terms]
-        self.hessian = self.hessian[:, columns][:, :, columns]
-        self.covariance = self.inverse(self.variances)
+        self._take(submatrices(self.hessian, np.flatnonzero(np.concatenate([[True], *kept]))))
         self._read_blocks()
+
+    def pull(self) -> Floats:
+        """Return minus the loss's gradient in the coefficients."""
+        by_cell = self.design.by_cell(self.descent)
+        pulls = [each.T @ block.functions for each, block in zip(by_cell, self.blocks, strict=True)]
+        return np.column_stack([self.descent.sum(0, dtype=torch.float64).cpu().numpy(), *pulls])
 
     def newton_step(self) -> tuple[Floats, Floats]:
         """Return minus the objective's gradient, and the step to its quadratic's minimum."""
-        by_cell = self.design.by_cell(self.descent)
-        pulls = [each.T @ block.functions for each, block in zip(by_cell, self.blocks, strict=True)]
-        on_intercept = self.descent.sum(0, dtype=torch.float64).cpu().numpy()
-        descent = np.column_stack([on_intercept, *pulls]) - self.coefficients / self.variances
-        return descent, (self.covariance @ self.tensor(descent)[..., None])[..., 0].cpu().numpy()
+        descent = self.pull() - self.coefficients / self.variances
+        # `cholesky_solve` would first copy the factor, which takes far longer than solving.
+        half = solve_triangular(self.root, self.tensor(descent)[..., None], upper=False)
+        return descent, solve_triangular(self.root.mT, half, upper=True)[..., 0].cpu().numpy()
 
     def converge(self, most_steps: int) -> None:
         """Minimise the objective without its constraints, and then estimate the noise again."""
@@ -133,25 +143,28 @@ class PenalisedFit:
                 direction = None
             elif not length:
                 break
-        unused = self.covariance.diagonal(dim1=1, dim2=2).cpu().numpy() / self.variances
-        of_levels = sum(each.degrees_of_freedom() for each in self.many_levels)
-        self._degrees_of_freedom = ((1 - unused).sum() + of_levels) / self.outputs
+        if not self.sample.loss.has_known_noise:
+            unused = self.covariance().diagonal(dim1=1, dim2=2).cpu().numpy() / self.variances
+            of_levels = sum(each.degrees_of_freedom() for each in self.many_levels)
+            self._degrees_of_freedom = ((1 - unused).sum() + of_levels) / self.outputs
         before = self.noise
         self._estimate_noise()
-        self.hessian *= before / self.noise
-        self.covariance = self.inverse(self.variances)
+        if self.noise != before:
+            self._take(self.hessian.mul_(before / self.noise))
 
     def search_line(self, direction: Floats, descent: Floats, longest: float = np.inf) -> float:
         """Move along `direction` if that lowers the objective, and return how far."""
-        change, coefficients = self._scores_of(direction), self.coefficients
+        change = self._scores_of(direction)
+        coefficients, variances = self.coefficients, self.variances
         bend = self.sample.loss.curvature_along(self.scores, change, self.curvature)
-        bend += (direction**2 / self.variances).sum()
+        bend += (direction**2 / variances).sum()
         length = min((direction * descent).sum() / max(bend, 1e-300), longest)
-        before = self.objective(self.scores, coefficients)
+        before = self.objective()
         for _ in range(HALVINGS):
             scores, moved = self.scores + length * change, coefficients + length * direction
-            if self.objective(scores, moved) < before:
+            if (loss := self.loss(scores)) + _penalty(moved, variances) < before:
                 self.move_to(moved, scores)
+                self._present_loss = loss
                 return float(length)
             length /= 2
         return 0.0
@@ -185,16 +198,29 @@ class PenalisedFit:
         losses = self.sample.losses(scores[..., None])[:, 0]
         return float((losses * self.sample.weights).sum(dtype=torch.float64)) / self.noise
 
+    def present_loss(self) -> float:
+        if self._present_loss is None:
+            self._present_loss = self.loss(self.scores)
+        return self._present_loss
+
+    def objective(self) -> float:
+        return self.present_loss() + _penalty(self.coefficients, self.variances)
+
     def rise(self, place: int, change: Floats) -> tuple[float, float]:
         """Return the loss's rise beyond its slope if `change` is added to one block's coefficients,
         and the rise that the Hessian expects."""
         own = self.design.contribution(place, self.blocks[place].functions @ change.T)
         slope = -float((self.descent * own).sum())
         expected = self.sample.loss.curvature_along(self.scores, own, self.curvature) / 2
-        return self.loss(self.scores + own) - self.loss(self.scores) - slope, expected
+        return self.loss(self.scores + own) - self.present_loss() - slope, expected
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.sample.device)
+
+    def _take(self, hessian: Tensor) -> None:
+        """Its factor waits until it is wanted, since the variances often change first."""
+        self.hessian, self._taken_variances = hessian, self.variances
+        self._root: Tensor | None = None
 
     def _read_blocks(self) -> None:
         self.design = Design(self.features, [block.component for block in self.blocks], self.sample)
@@ -205,7 +231,7 @@ class PenalisedFit:
         with high leverage counts with the error that it would have if it were left out."""
         if self.sample.loss.has_known_noise or len(self.sample) > MOST_ROWS_FOR_LEVERAGE:
             return self.descent
-        leverage = self.curvature * self.design.variances(self.blocks, self.covariance[0])[:, None]
+        leverage = self.curvature * self.design.variances(self.blocks, self.root[0])[:, None]
         at_minimum = self.descent - self.curvature * self._scores_of(self.newton_step()[1])
         left_out = at_minimum / (1 - leverage).clamp(min=1e-3)
         return torch.where(leverage > HIGH_LEVERAGE, left_out, self.descent)
@@ -217,13 +243,11 @@ class PenalisedFit:
         ]
         return self.design.scores(tables, self.outputs) + self.tensor(coefficients[:, 0]).float()
 
-    def objective(self, scores: Tensor, coefficients: Floats) -> float:
-        return self.loss(scores) + float((coefficients**2 / self.variances).sum()) / 2
-
     def _differentiate(self) -> None:
         gradient, curvature = self.sample.derivatives(self.scores[..., None])
         weights = self.sample.weights[:, None] / self.noise
         self.descent, self.curvature = gradient[..., 0] * -weights, curvature[..., 0] * weights
+        self._present_loss: float | None = None
 
     def _estimate_noise(self) -> None:
         """In a true likelihood, the gradient's variance equals its curvature. The noise is the
@@ -240,3 +264,7 @@ class PenalisedFit:
             noise *= max(1.0, float(totals.square().sum(dtype=torch.float64)) / scatter)
         self.noise = max(noise, LEAST_NOISE)
         self._differentiate()
+
+
+def _penalty(coefficients: Floats, variances: Floats) -> float:
+    return float((coefficients**2 / variances).sum()) / 2
