@@ -1,11 +1,10 @@
-"""How time and memory grow with rows and features, and what a second thread gains.
+"""How time and memory grow with rows and features.
 
-python benchmarks/scaling.py DATA_FOLDER
+python benchmarks/scaling.py
 """
 
 import multiprocessing
 import resource
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,12 +12,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from datasets import TARGET, split
+from datasets import TARGET
 from pages import table, write_section
 from tools import train_clearsum
 from trial import warm_up
-
-THREAD_TEST_ROWS = 20_000
 
 
 def generated(rows: int, features: int) -> pd.DataFrame:
@@ -58,12 +55,6 @@ if __name__ == "__main__":
     rows = [
         row("{:,} × {} generated".format(*shape), each, results[0])
         for shape, each in zip(shapes, results, strict=True)
-    ]
-    covertype = split(Path(sys.argv[1]), "covertype")[0][:THREAD_TEST_ROWS]
-    two, one = measure(covertype, 2), measure(covertype, 1)
-    rows += [
-        row(f"{THREAD_TEST_ROWS:,} rows of covertype, two threads", two, two),
-        row("The same, one thread", one, two),
     ]
     header = ["Job", "Time", "Time ratio", "Peak memory", "Memory ratio"]
     write_section("benchmarks.md", "scaling", table(header, rows))

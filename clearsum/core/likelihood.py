@@ -13,6 +13,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from clearsum.arrays import Bools, Floats, Ints
 
@@ -25,10 +26,15 @@ SLOWEST, FASTEST = 0.05, 30.0
 
 @dataclass(frozen=True)
 class Posterior:
-    """In units of the prior's standard deviations. Shapes are [outputs, count] and [..., count]."""
+    """In units of the prior's standard deviations. `mean` is [outputs, count], and `spread` is the
+    triangular S, [outputs, count, count], for which the covariance is SSᵀ."""
 
     mean: Floats
-    covariance: Floats
+    spread: Floats
+
+    @property
+    def covariance(self) -> Floats:
+        return self.spread @ self.spread.swapaxes(1, 2)
 
 
 @dataclass(frozen=True)
@@ -51,14 +57,15 @@ class Likelihood:
 
     def posterior(self, variances: Floats) -> Posterior:
         scales = np.sqrt(variances)
-        precision = self.information * scales * scales[:, None] + np.eye(len(scales))
-        covariance = np.asarray(np.linalg.inv(precision), np.float64)
-        return Posterior(np.einsum("kij,kj->ki", covariance, self.pull * scales), covariance)
+        precision = self.information * (scales * scales[:, None]) + np.eye(len(scales))
+        spread = _inverse_roots(precision)
+        whitened = (self.pull * scales)[:, None] @ spread
+        return Posterior((whitened @ spread.swapaxes(1, 2))[:, 0], spread)
 
     def gain(self, variances: Floats) -> float:
         posterior = self.posterior(variances)
         fit = (posterior.mean * self.pull * np.sqrt(variances)).sum()
-        return float(self.freedom * (fit + np.linalg.slogdet(posterior.covariance)[1].sum()) / 2)
+        return float(self.freedom * (fit / 2 + np.log(posterior.spread.diagonal(0, 1, 2)).sum()))
 
     def best_variances(self, owners: Ints, start: Floats, steps: int, lift: float) -> Floats:
         """Return one variance for each term. `owners` holds each coefficient's term.
@@ -73,11 +80,25 @@ class Likelihood:
         variances = start.clip(lowest, highest)
         for _ in range(steps):
             posterior = self.posterior(variances[owners])
-            used = np.bincount(owners, (1 - np.einsum("kii->ki", posterior.covariance)).sum(0))
+            left = np.einsum("kij,kij->i", posterior.spread, posterior.spread)
+            used = np.bincount(owners, len(self.pull) - left)
             size = np.bincount(owners, np.square(posterior.mean).sum(0))
             factors = ((size + lift) / used.clip(1e-9)).clip(SLOWEST, FASTEST)
             variances = (variances * factors).clip(lowest, highest)
         return np.asarray(variances)
+
+
+def _inverse_roots(precisions: Floats) -> Floats:
+    """Return U⁻¹ for each precision UᵀU. That takes a third of the time of a general inverse."""
+    roots = np.array(precisions, np.float64, order="C")
+    # LAPACK reads by columns, so it works in place on the transposes.
+    for root, precision in zip(roots.swapaxes(1, 2), precisions, strict=True):
+        if dpotrf(root, lower=True, overwrite_a=True)[1]:
+            # Rounding has left less than no information in some direction. It counts as none.
+            values, vectors = np.linalg.eigh(precision)
+            root[:] = np.linalg.cholesky(vectors * values.clip(1) @ vectors.T)
+        dtrtri(root, lower=True, overwrite_c=True)
+    return roots
 
 
 def gain_of(z: float) -> float:

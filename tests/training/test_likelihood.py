@@ -62,3 +62,10 @@ def test_one_coefficient_gets_its_usual_z(z):
 def test_z_rises_with_the_gain_from_zero():
     zs = [z_of(gain) for gain in np.linspace(-2, 5, 701)]
     assert zs[0] == 0 and np.diff(zs).min() >= 0 and np.diff(zs).max() < 0.25
+
+
+def test_information_that_rounding_has_made_negative_counts_as_none():
+    likelihood = Likelihood(np.array([[[3.0, 0], [0, -2]]]), np.array([[1.0, 0]]))
+    posterior = likelihood.posterior(np.ones(2))
+    np.testing.assert_allclose(posterior.covariance[0], np.diag([0.25, 1]))
+    np.testing.assert_allclose(posterior.mean[0], [0.25, 0])

@@ -11,12 +11,14 @@ from scipy.special import expit, log_softmax, softmax
 from clearsum.core.features import CategoricalFeature, NumericFeature
 from clearsum.core.formula import read_table
 from clearsum.core.monotone import remove_falls
+from clearsum_training.engine.devices import computing_with
 from clearsum_training.engine.positions import locate_rows
 from clearsum_training.engine.sample import Sample
 from clearsum_training.losses.likelihoods import LogisticLoss, SoftmaxLoss, SquaredLoss
-from clearsum_training.solver import design as design_module
+from clearsum_training.solver import products
 from clearsum_training.solver.blocks import Block, Term
 from clearsum_training.solver.design import Design
+from clearsum_training.solver.matrices import precision_root, take_turns
 from clearsum_training.solver.monotone import converge_monotone
 from clearsum_training.solver.penalised_fit import PenalisedFit
 
@@ -65,6 +67,9 @@ class Problem:
     def design(self):
         return Design(self.features, self.components, self.sample(np.zeros(len(self.values))))
 
+    def columns(self):
+        return self.design().columns([block.functions for block in self.blocks])
+
     def fit(self, target):
         fit = PenalisedFit(self.features, self.sample(target), self.loss.outputs)
         fit.blocks = self.blocks
@@ -80,20 +85,90 @@ def assert_close(actual, expected, share=1e-4):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=share * np.abs(expected).max())
 
 
-def test_chunks_are_the_first_rows_of_the_design_matrix(device):
-    problem = Problem(device, SquaredLoss())
-    chunks = list(problem.design().chunks(problem.blocks, rows=2100, length=1000))
-    assert [len(each) for each in chunks] == [1000, 1000, 100]
-    assert_close(torch.cat(chunks), problem.matrix[:2100])
+def test_columns_are_the_design_matrix(device):
+    problem = Problem(device, SquaredLoss(), width=11)
+    assert_close(problem.columns().read(slice(300, 2100)), problem.matrix[300:2100])
+    # A block may be asked for none of its functions.
+    some = [each.functions[:, : 3 * (place % 2)] for place, each in enumerate(problem.blocks)]
+    expected = problem.matrix[:, [0, 12, 13, 14, 34, 35, 36, 56, 57, 58]]
+    assert_close(problem.design().columns(some).read(slice(0, 2500)), expected)
+
+
+@pytest.fixture(params=["one thread", "shared chunks", "own rows"])
+def sharing(request, monkeypatch):
+    """Each way in which the CPU's threads divide the products, with several chunks for each."""
+    monkeypatch.setattr(products, "VALUES_AT_ONCE", {"cpu": 1, "cuda": 1})
+    monkeypatch.setattr(products, "FEWEST_OWN_ROWS", 1 if request.param == "own rows" else 10**6)
+    with computing_with(1 if request.param == "one thread" else 2):
+        yield
 
 
 @pytest.mark.parametrize(("outputs", "width", "rows"), [(1, 4, 2500), (3, 50, 2100)])
-def test_the_hessian_across_chunks_and_panels(device, monkeypatch, outputs, width, rows):
-    monkeypatch.setitem(design_module.VALUES_AT_ONCE, device.type, 1)
+def test_the_hessian_across_chunks_and_panels(device, sharing, outputs, width, rows):
     problem = Problem(device, SquaredLoss(), width=width)
-    curvature, matrix = problem.random.random((rows, outputs)), problem.matrix[:rows]
+    curvature, matrix = problem.random.uniform(0.1, 1, (rows, outputs)), problem.matrix[:rows]
     expected = np.stack([matrix.T * each @ matrix for each in curvature.T])
-    assert_close(problem.design().hessian(problem.blocks, problem.tensor(curvature)), expected)
+    assert_close(products.hessian(problem.columns(), problem.tensor(curvature)), expected)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "scale", "are_left_out"), [(2, 0.01, 1), (2, 9, 0), (1, 0.01, 0)]
+)
+def test_only_a_class_with_little_curvature_leaves_out_its_lightest_rows(
+    device, outputs, scale, are_left_out
+):
+    problem = Problem(device, SquaredLoss())
+    is_light = np.zeros((2500, outputs), bool)
+    is_light[:1500, 0] = True
+    curvature = scale * np.where(is_light, 0.02, 1)
+    counted = np.where(is_light & bool(are_left_out), 0, curvature)
+    expected = np.stack([problem.matrix.T * each @ problem.matrix for each in counted.T])
+    assert_close(products.hessian(problem.columns(), problem.tensor(curvature)), expected)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_a_candidates_information_is_what_the_old_columns_leave(device, sharing, outputs):
+    old, new = Problem(device, SquaredLoss()), Problem(device, SquaredLoss(), width=5)
+    widths, curvature = [1, 5, 5, 12, 7], old.random.uniform(0.1, 1, (2500, outputs))
+    hessian = products.hessian(old.columns(), old.tensor(curvature))
+    root = precision_root(hessian, np.full(25, 0.002))
+    found = products.unexplained_information(
+        new.columns(), widths, old.columns(), root, old.tensor(curvature)
+    )
+    blocks = np.split(new.matrix[:, 1:], np.cumsum(widths)[:-1], axis=1)
+    for information, block in zip(found, blocks, strict=True):
+        for own, weights in zip(information, curvature.T, strict=True):
+            overlap = old.matrix.T * weights @ block
+            precision = old.matrix.T * weights @ old.matrix + np.eye(25) / 0.002
+            expected = block.T * weights @ block - overlap.T @ np.linalg.solve(precision, overlap)
+            assert_close(own, expected, 2e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_turn_allows_for_the_latest_variances_of_all_other_blocks(device, seed):
+    random = np.random.default_rng(seed)
+    rows, pull = random.normal(size=(2, 90, 60)), random.normal(size=(2, 60, 1))
+    hessian = rows.swapaxes(1, 2) @ rows
+    blocks = np.split(random.permutation(60), np.sort(random.choice(59, 8, replace=False)) + 1)
+    variances, later = random.random((2, 60)) * (random.random((2, 60)) < 0.6)
+    latest, turns = variances.copy(), []
+
+    def turn(place, likelihood):
+        own, others = blocks[place], np.setdiff1d(np.flatnonzero(latest), blocks[place])
+        across = hessian[:, own][:, :, others]
+        precision = hessian[:, others][:, :, others] + np.diag(1 / latest[others])
+        taken = across @ np.linalg.inv(precision)
+        information = hessian[:, own][:, :, own] - taken @ across.swapaxes(1, 2)
+        assert_close(likelihood.information, information, 1e-9)
+        assert_close(likelihood.pull, (pull[:, own] - taken @ pull[:, others])[..., 0], 1e-9)
+        turns.append(place)
+        latest[own] = later[own]
+        return later[own]
+
+    tensors = (torch.tensor(each, device=device) for each in (hessian, pull))
+    take_turns(*tensors, blocks, variances, turn)
+    assert turns == list(range(9))
+    np.testing.assert_array_equal(variances, later)
 
 
 def test_scores_and_sums_by_cell_are_the_matrix_and_its_transpose(device):
@@ -118,7 +193,7 @@ def test_squared_loss_gives_the_ridge_solution_its_covariance_and_the_noise(devi
     weighted = problem.matrix.T * problem.weights / fit.noise
     covariance = np.linalg.inv(weighted @ problem.matrix + np.diag(1 / fit.variances))
     assert_close(fit.coefficients[0], covariance @ weighted @ target, 2e-3)
-    assert_close(fit.covariance[0], covariance, 2e-3)
+    assert_close(fit.covariance()[0], covariance, 2e-3)
     assert fit.noise == pytest.approx(0.25, rel=0.1)
 
 

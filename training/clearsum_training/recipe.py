@@ -218,6 +218,12 @@ class EvidenceRecipe:
     # from where the last round stopped.
     sweeps: int = 2
     steps: int = 5
+    # Among many classes, most functions have a prior variance far below that with which the rows
+    # measure them. One with less than this share of it could explain no more than that share of
+    # another block's effect, and is left out when others are weighed. A candidate's z only decides
+    # whether it gets a trial, so it can be rougher. Both move a z by about 0.03.
+    faint_in_turns: float = 0.03
+    faint_for_candidates: float = 0.15
     # The prior against a variance of 0, as a share of one degree of freedom.
     lift: float = 0.15
     # Steps on the coefficients in a round, and at the end.

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import fields, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from clearsum.arrays import Floats
@@ -49,7 +50,12 @@ def train(
         offsets,
     )
     warn = _print_warning if show_progress else warnings.warn
-    with computing_with(options.threads), _shown_progress(show_progress) as progress:
+    with (
+        computing_with(options.threads),
+        # The fit calls BLAS from its own threads. BLAS's would only fight those for the cores.
+        threadpool_limits(1, user_api="blas"),
+        _shown_progress(show_progress) as progress,
+    ):
         result = fit_on(options.device, given, context, progress, warn)
     if LINKS[dataset.target.task] == "log" and function is None:
         result = replace(result, draft=balanced(result.draft, examples, options.data_threads))

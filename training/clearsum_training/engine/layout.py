@@ -10,7 +10,7 @@ from torch import Tensor
 from clearsum.arrays import Bools
 from clearsum.core.features import Feature
 from clearsum.core.formula import Component
-from clearsum_training.engine.positions import coarse_positions
+from clearsum_training.engine.positions import coarse_positions, map_over_axes
 from clearsum_training.kernels.table_index import TableIndex
 
 
@@ -48,9 +48,14 @@ class Layout:
         needed = sorted({(feature, len(each)) for each in self.components for feature in each})
         places = {key: place for place, key in enumerate(needed)}
         positions = fine.new_empty(len(needed), fine.shape[1])
-        for place, (feature, order) in enumerate(needed):
+
+        def fill(place: int) -> Tensor:
+            feature, order = needed[place]
             positions[place] = coarse_positions(self.features[feature], order, fine[feature])
-        interpolated = torch.stack([row.frac().any() for row in positions]).cpu().numpy()
+            return positions[place].frac().max() > 0
+
+        is_sloped = map_over_axes(fill, len(needed), fine.shape[1], fine.device)
+        interpolated = torch.stack(is_sloped).cpu().numpy()
 
         axes = np.zeros((len(self.components), self.most_axes), np.int64)
         strides = np.zeros_like(axes)

@@ -3,7 +3,7 @@
 A position is a slot plus the fraction of the way to the next one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -11,6 +11,10 @@ from torch import Tensor
 
 from clearsum.arrays import Floats
 from clearsum.core.features import Axis, Feature, NumericAxis
+from clearsum_training.kernels.threads import Result, map_on_threads
+
+# With fewer rows, threads would wait for the interpreter. With more, they would hold much memory.
+ROWS_FOR_THREADS = range(30_000, 1_000_000)
 
 
 def locate_rows(
@@ -18,17 +22,27 @@ def locate_rows(
 ) -> tuple[Tensor, list[Floats]]:
     """Return positions on the fine axes, [features, rows], and the share of weight on each slot."""
     positions = torch.empty(len(features), len(values), device=device)
-    shares = []
     row_shares = torch.tensor(weights / weights.max(), device=device)
     row_shares /= row_shares.sum()
-    for place, feature in enumerate(features):
-        slots, fractions = _locate(feature.axis(), torch.tensor(values[:, place], device=device))
+
+    def fill(place: int) -> Floats:
+        axis = features[place].axis()
+        slots, fractions = _locate(axis, torch.tensor(values[:, place], device=device))
         positions[place] = slots + fractions
-        size = feature.axis().size
-        own = torch.bincount(slots, row_shares * (1 - fractions), size)
-        own[1:] += torch.bincount(slots, row_shares * fractions, size)[:-1]
-        shares.append(own.cpu().numpy())
-    return positions, shares
+        own = torch.bincount(slots, row_shares * (1 - fractions), axis.size)
+        own[1:] += torch.bincount(slots, row_shares * fractions, axis.size)[:-1]
+        return own.cpu().numpy()
+
+    return positions, map_over_axes(fill, len(features), len(values), device)
+
+
+def map_over_axes(
+    work: Callable[[int], Result], axes: int, rows: int, device: torch.device
+) -> list[Result]:
+    """PyTorch does not share look-ups and counts among threads, so each thread takes whole axes."""
+    if rows in ROWS_FOR_THREADS:
+        return map_on_threads(work, range(axes), device)
+    return [work(axis) for axis in range(axes)]
 
 
 def _locate(axis: Axis, column: Tensor) -> tuple[Tensor, Tensor]:

@@ -3,8 +3,6 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import wraps
-from types import FunctionType
 from typing import Any
 
 import numba
@@ -26,20 +24,6 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Numba may write neither beside the source nor in the user's home.
         return numba.njit(**options)(function)
-
-
-def parallel_kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """A `kernel` that shares its `prange` loops among threads. Only Python can call it."""
-    # Numba's cache knows a function by its name and not its options, so this one needs its own.
-    twin = FunctionType(function.__code__, function.__globals__)
-    twin.__qualname__ = f"{function.__qualname__}_on_one_thread"
-    threaded, serial = kernel(function, parallel=True, **options), kernel(twin, **options)
-
-    @wraps(function)
-    def run(*arguments: Any) -> Any:
-        return (serial if _has_lost_threads else threaded)(*arguments)
-
-    return run
 
 
 def _note_fork() -> None:

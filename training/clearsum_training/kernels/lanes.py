@@ -10,7 +10,8 @@ import operator
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core.typing import templates
+from numba.extending import intrinsic, lower_builtin, models, register_model
 
 WIDTH = 8
 
@@ -40,10 +41,11 @@ def _as_vector(context, builder, value, numba_type):
     return builder.shuffle_vector(first, first, _INTS([0] * WIDTH))
 
 
-def _address(context, builder, signature, arguments):
+def _address(context, builder, signature, arguments, unit=_FLOATS):
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     index = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return builder.gep(builder.bitcast(data, _FLOATS.as_pointer()), [index])
+    address = builder.gep(builder.bitcast(data, unit.as_pointer()), [index])
+    return builder.bitcast(address, _FLOATS.as_pointer())
 
 
 def _holds_vectors(array):
@@ -69,6 +71,27 @@ def store(_, array, index, value):
 
 
 @intrinsic
+def add_to(_, array, index, value):
+    def emit(context, builder, signature, arguments):
+        address = _address(context, builder, signature, arguments)
+        total = builder.fadd(builder.load(address, align=4), arguments[2], flags=("contract",))
+        builder.store(total, address, align=4)
+
+    return (types.void(array, index, _vector), emit) if _holds_vectors(array) else None
+
+
+@intrinsic
+def store_from(_, array, first, value):
+    """As `store`, but `first` counts single floats, so the group may start anywhere."""
+
+    def emit(context, builder, signature, arguments):
+        address = _address(context, builder, signature, arguments, unit=ir.FloatType())
+        builder.store(arguments[2], address, align=4)
+
+    return (types.void(array, first, _vector), emit) if _holds_vectors(array) else None
+
+
+@intrinsic
 def splat(_, number):
     def emit(context, builder, signature, arguments):
         return _as_vector(context, builder, arguments[0], signature.args[0])
@@ -77,18 +100,20 @@ def splat(_, number):
 
 
 def _define_operator(function, instruction):
-    @intrinsic
-    def apply(_, left, right):
-        def emit(context, builder, signature, arguments):
-            typed = zip(arguments, signature.args, strict=True)
-            vectors = [_as_vector(context, builder, *each) for each in typed]
-            return getattr(builder, instruction)(*vectors, flags=("contract",))
+    """Numba's `overload` would compile a function for each use, which adds up to half a second."""
 
-        return _vector(left, right), emit
+    @templates.infer_global(function)
+    class Typing(templates.AbstractTemplate):
+        def generic(self, arguments, _):
+            return _vector(*arguments) if _vector in arguments else None
 
-    @overload(function)
-    def choose(left, right):
-        return (lambda left, right: apply(left, right)) if _vector in (left, right) else None
+    @lower_builtin(function, _VectorType, _VectorType)
+    @lower_builtin(function, _VectorType, types.Number)
+    @lower_builtin(function, types.Number, _VectorType)
+    def emit(context, builder, signature, arguments):
+        typed = zip(arguments, signature.args, strict=True)
+        vectors = [_as_vector(context, builder, *each) for each in typed]
+        return getattr(builder, instruction)(*vectors, flags=("contract",))
 
 
 _define_operator(operator.add, "fadd")
@@ -126,11 +151,6 @@ def _power_of_two(_, whole):
         return builder.bitcast(builder.shl(biased, _INTS([23] * WIDTH)), _FLOATS)
 
     return _vector(_vector), emit
-
-
-@njit(inline="always")
-def add_to(array, index, value):
-    store(array, index, load(array, index) + value)
 
 
 @njit(inline="always")

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import njit
 from torch import Tensor
 
 from clearsum.arrays import Ints
 from clearsum_training.kernels.bridge import Singles, from_lanes, to_lanes, uses_numba
-from clearsum_training.kernels.compiling import parallel_kernel
 from clearsum_training.kernels.lanes import WIDTH, add_to, load, sigmoid, splat, store
+from clearsum_training.kernels.threads import parallel_kernel
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,13 @@ class _CpuTrees(torch.autograd.Function):
         parameters = to_lanes(routing), to_lanes(leaves)
         ctx.arrays = *parameters, inputs.bounds.numpy(), inputs.rows.numpy(), inputs.values.numpy()
         tables = np.empty((len(inputs.rows), *parameters[1].shape[2:]), np.float32)
-        _forward(*ctx.arrays, tables, torch.get_num_threads())
+        _forward(*ctx.arrays, tables)
         return from_lanes(tables, leaves.shape[-1])
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         of_routing, of_leaves = np.zeros_like(ctx.arrays[0]), np.zeros_like(ctx.arrays[1])
-        _backward(*ctx.arrays, to_lanes(gradient), of_routing, of_leaves, torch.get_num_threads())
+        _backward(*ctx.arrays, to_lanes(gradient), of_routing, of_leaves)
         bags = gradient.shape[-1]
         return from_lanes(of_routing, bags), from_lanes(of_leaves, bags), None
 
@@ -101,32 +101,34 @@ def _route(
 
 @parallel_kernel
 def _forward(
+    thread: int,
+    threads: int,
     routing: Singles,
     leaves: Singles,
     bounds: Ints,
     rows: Ints,
     values: Singles,
     tables: Singles,
-    threads: int,
 ) -> None:
     nodes, outputs, groups = routing.shape[1], leaves.shape[2], leaves.shape[3] // WIDTH
-    for thread in prange(threads):
-        right = np.empty((nodes, WIDTH), np.float32)
-        reach = np.empty((2 * nodes + 1, WIDTH), np.float32)
-        for component in range(np.int64(thread), len(leaves), threads):
-            for cell in range(bounds[component], bounds[component + 1]):
-                for group in range(groups):
-                    _route(routing, rows, values, cell, group, right, reach)
-                    for output in range(outputs):
-                        total = splat(0.0)
-                        for leaf in range(nodes + 1):
-                            place = ((component * (nodes + 1) + leaf) * outputs + output) * groups
-                            total = total + load(reach, nodes + leaf) * load(leaves, place + group)
-                        store(tables, (cell * outputs + output) * groups + group, total)
+    right = np.empty((nodes, WIDTH), np.float32)
+    reach = np.empty((2 * nodes + 1, WIDTH), np.float32)
+    for component in range(thread, len(leaves), threads):
+        for cell in range(bounds[component], bounds[component + 1]):
+            for group in range(groups):
+                _route(routing, rows, values, cell, group, right, reach)
+                for output in range(outputs):
+                    total = splat(0.0)
+                    for leaf in range(nodes + 1):
+                        place = ((component * (nodes + 1) + leaf) * outputs + output) * groups
+                        total = total + load(reach, nodes + leaf) * load(leaves, place + group)
+                    store(tables, (cell * outputs + output) * groups + group, total)
 
 
 @parallel_kernel
 def _backward(
+    thread: int,
+    threads: int,
     routing: Singles,
     leaves: Singles,
     bounds: Ints,
@@ -135,31 +137,29 @@ def _backward(
     of_tables: Singles,
     of_routing: Singles,
     of_leaves: Singles,
-    threads: int,
 ) -> None:
     nodes, outputs, groups = routing.shape[1], leaves.shape[2], leaves.shape[3] // WIDTH
-    for thread in prange(threads):
-        right = np.empty((nodes, WIDTH), np.float32)
-        reach = np.empty((2 * nodes + 1, WIDTH), np.float32)
-        of_reach, of_logits = np.empty_like(reach), np.empty_like(right)
-        for component in range(np.int64(thread), len(leaves), threads):
-            for cell in range(bounds[component], bounds[component + 1]):
-                for group in range(groups):
-                    _route(routing, rows, values, cell, group, right, reach)
-                    for leaf in range(nodes + 1):
-                        total = splat(0.0)
-                        for output in range(outputs):
-                            incoming = load(of_tables, (cell * outputs + output) * groups + group)
-                            place = ((component * (nodes + 1) + leaf) * outputs + output) * groups
-                            total = total + incoming * load(leaves, place + group)
-                            add_to(of_leaves, place + group, incoming * load(reach, nodes + leaf))
-                        store(of_reach, nodes + leaf, total)
-                    for node in range(nodes - 1, -1, -1):
-                        share = load(right, node)
-                        gap = load(of_reach, 2 * node + 2) - load(of_reach, 2 * node + 1)
-                        store(of_reach, node, load(of_reach, 2 * node + 1) + gap * share)
-                        store(of_logits, node, gap * load(reach, 2 * node + 1) * share)
-                    for term in range(rows.shape[1]):
-                        row, weight = rows[cell, term] * nodes * groups + group, values[cell, term]
-                        for node in range(nodes if weight != 0 else 0):
-                            add_to(of_routing, row + node * groups, load(of_logits, node) * weight)
+    right = np.empty((nodes, WIDTH), np.float32)
+    reach = np.empty((2 * nodes + 1, WIDTH), np.float32)
+    of_reach, of_logits = np.empty_like(reach), np.empty_like(right)
+    for component in range(thread, len(leaves), threads):
+        for cell in range(bounds[component], bounds[component + 1]):
+            for group in range(groups):
+                _route(routing, rows, values, cell, group, right, reach)
+                for leaf in range(nodes + 1):
+                    total = splat(0.0)
+                    for output in range(outputs):
+                        incoming = load(of_tables, (cell * outputs + output) * groups + group)
+                        place = ((component * (nodes + 1) + leaf) * outputs + output) * groups
+                        total = total + incoming * load(leaves, place + group)
+                        add_to(of_leaves, place + group, incoming * load(reach, nodes + leaf))
+                    store(of_reach, nodes + leaf, total)
+                for node in range(nodes - 1, -1, -1):
+                    share = load(right, node)
+                    gap = load(of_reach, 2 * node + 2) - load(of_reach, 2 * node + 1)
+                    store(of_reach, node, load(of_reach, 2 * node + 1) + gap * share)
+                    store(of_logits, node, gap * load(reach, 2 * node + 1) * share)
+                for term in range(rows.shape[1]):
+                    row, weight = rows[cell, term] * nodes * groups + group, values[cell, term]
+                    for node in range(nodes if weight != 0 else 0):
+                        add_to(of_routing, row + node * groups, load(of_logits, node) * weight)

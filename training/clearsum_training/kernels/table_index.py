@@ -34,6 +34,12 @@ class TableIndex:
     def rows(self, part: slice) -> "TableIndex":
         return replace(self, positions=self.positions[:, part])
 
+    def only(self, component: int, cells: int) -> "TableIndex":
+        """Return the index of one component's table, which has this many cells."""
+        own = slice(component, component + 1)
+        axes, strides, sloped = self.axes[own], self.strides[own], self.sloped[own]
+        return TableIndex(self.positions, np.zeros(1, np.int64), axes, strides, sloped, cells)
+
     @cached_property
     def plans(self) -> Tensor:
         """Return starts, axes and strides side by side, on the device."""

@@ -1,17 +1,22 @@
-"""The table read and its gradient on the CPU."""
+"""The table read, its gradient, and the read into columns, on the CPU."""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import njit
 from torch import Tensor
 
-from clearsum.arrays import Bools, Ints
+from clearsum.arrays import Bools, Floats, Ints
 from clearsum_training.kernels.bridge import Singles, from_lanes, to_lanes
-from clearsum_training.kernels.compiling import kernel, parallel_kernel
-from clearsum_training.kernels.lanes import WIDTH, add_to, load
+from clearsum_training.kernels.compiling import kernel
+from clearsum_training.kernels.lanes import WIDTH, add_to, load, splat, store_from
 from clearsum_training.kernels.table_index import TableIndex
+from clearsum_training.kernels.threads import parallel_kernel
 
 ROW_BLOCK = 1024
+# Rows of columns are long, so fewer of them stay in the cache.
+COLUMN_ROW_BLOCK = 256
 
 
 def read_on_cpu(tables: Tensor, index: TableIndex) -> Tensor:
@@ -24,8 +29,26 @@ def read_on_cpu(tables: Tensor, index: TableIndex) -> Tensor:
 def add_on_cpu(values: Tensor, index: TableIndex) -> Tensor:
     lanes = to_lanes(values)
     tables = np.zeros((index.cells, *lanes.shape[1:]), np.float32)
-    _add(lanes, *_arrays(index), tables, torch.get_num_threads())
+    _add(lanes, *_arrays(index), tables)
     return from_lanes(tables, values.shape[-1])
+
+
+def column_reader_on_cpu(tables: Sequence[Floats]) -> Callable[[TableIndex], Tensor]:
+    counts = np.array([table.shape[1] for table in tables])
+    widths, firsts = -(-counts // WIDTH), np.cumsum([1, *counts])
+    bounds = np.cumsum([0, *(widths * [len(table) for table in tables])])
+    vectors = np.zeros((bounds[-1], WIDTH), np.float32)
+    for table, own in zip(tables, np.split(vectors, bounds[1:-1]), strict=True):
+        own.reshape(len(table), -1)[:, : table.shape[1]] = table
+
+    def read(index: TableIndex) -> Tensor:
+        positions, _, axes, strides, _ = _arrays(index)
+        # A table's last vector spills over, into the next table's columns or the spare ones.
+        columns = np.empty((positions.shape[1], (firsts[-1] // WIDTH + 2) * WIDTH), np.float32)
+        _read_columns(vectors, positions, bounds, axes, strides, widths, firsts, columns)
+        return torch.from_numpy(columns)[:, : firsts[-1]]
+
+    return read
 
 
 def _arrays(index: TableIndex) -> tuple[Singles, Ints, Ints, Ints, Bools]:
@@ -64,6 +87,8 @@ def _corner(
 
 @parallel_kernel
 def _read(
+    thread: int,
+    threads: int,
     tables: Singles,
     positions: Singles,
     starts: Ints,
@@ -74,13 +99,13 @@ def _read(
 ) -> None:
     rows = len(scores)
     width = scores.shape[1] * scores.shape[2] // WIDTH
-    for block in prange((rows + ROW_BLOCK - 1) // ROW_BLOCK):
-        first_row, end_row = block * ROW_BLOCK, min((block + 1) * ROW_BLOCK, rows)
+    for first_row in range(thread * ROW_BLOCK, rows, threads * ROW_BLOCK):
+        end_row = min(first_row + ROW_BLOCK, rows)
         for component in range(len(starts)):
             start = starts[component] * width
             if _is_joint(strides, component):
                 for row in range(first_row, end_row):
-                    for corner in range(2 ** axes.shape[1]):
+                    for corner in range(1 << axes.shape[1]):
                         offset, weight = _corner(positions, axes, strides, component, row, corner)
                         for lane in range(width):
                             value = load(tables, start + offset * width + lane)
@@ -106,6 +131,8 @@ def _read(
 
 @parallel_kernel
 def _add(
+    thread: int,
+    threads: int,
     values: Singles,
     positions: Singles,
     starts: Ints,
@@ -113,36 +140,78 @@ def _add(
     strides: Ints,
     sloped: Bools,
     tables: Singles,
-    threads: int,
 ) -> None:
     width = values.shape[1] * values.shape[2] // WIDTH
     # Components are dealt out in turn, so that each thread gets its share of the costly pairs.
-    for thread in prange(threads):
-        for component in range(np.int64(thread), len(starts), threads):
-            start = starts[component] * width
+    for component in range(thread, len(starts), threads):
+        start = starts[component] * width
+        if _is_joint(strides, component):
+            for row in range(len(values)):
+                for corner in range(1 << axes.shape[1]):
+                    offset, weight = _corner(positions, axes, strides, component, row, corner)
+                    for lane in range(width):
+                        value = load(values, row * width + lane)
+                        add_to(tables, start + offset * width + lane, value * weight)
+            continue
+        along_a, along_b = positions[axes[component, 0]], positions[axes[component, 1]]
+        stride_a, stride_b = strides[component, 0] * width, strides[component, 1] * width
+        slopes = np.int64(sloped[component, 0]) + sloped[component, 1]
+        for row in range(len(values)):
+            offset_a, step_a, a = _split(along_a[row], stride_a)
+            offset_b, step_b, b = _split(along_b[row], stride_b)
+            for lane in range(width):
+                cell = start + offset_a + offset_b + lane
+                value = load(values, row * width + lane)
+                if slopes == 2:
+                    far = value * b
+                    add_to(tables, cell + step_b + step_a, far * a)
+                    add_to(tables, cell + step_b, far - far * a)
+                    value = value - far
+                if slopes >= 1:
+                    add_to(tables, cell + step_a, value * a)
+                    value = value - value * a
+                add_to(tables, cell, value)
+
+
+@parallel_kernel
+def _read_columns(
+    thread: int,
+    threads: int,
+    tables: Singles,
+    positions: Singles,
+    starts: Ints,
+    axes: Ints,
+    strides: Ints,
+    widths: Ints,
+    firsts: Ints,
+    columns: Singles,
+) -> None:
+    """`starts` and `widths` count vectors, and `firsts` holds each table's first column."""
+    rows, length = columns.shape
+    for first_row in range(thread * COLUMN_ROW_BLOCK, rows, threads * COLUMN_ROW_BLOCK):
+        end_row = min(first_row + COLUMN_ROW_BLOCK, rows)
+        for row in range(first_row, end_row):
+            columns[row, 0] = 1
+        for component in range(len(widths)):
+            start, width, first = starts[component], widths[component], firsts[component]
             if _is_joint(strides, component):
-                for row in range(len(values)):
-                    for corner in range(2 ** axes.shape[1]):
-                        offset, weight = _corner(positions, axes, strides, component, row, corner)
-                        for lane in range(width):
-                            value = load(values, row * width + lane)
-                            add_to(tables, start + offset * width + lane, value * weight)
+                for row in range(first_row, end_row):
+                    for lane in range(width):
+                        value = splat(0.0)
+                        for corner in range(1 << axes.shape[1]):
+                            at, weight = _corner(positions, axes, strides, component, row, corner)
+                            value = value + load(tables, start + at * width + lane) * weight
+                        store_from(columns, row * length + first + lane * WIDTH, value)
                 continue
             along_a, along_b = positions[axes[component, 0]], positions[axes[component, 1]]
             stride_a, stride_b = strides[component, 0] * width, strides[component, 1] * width
-            slopes = np.int64(sloped[component, 0]) + sloped[component, 1]
-            for row in range(len(values)):
+            for row in range(first_row, end_row):
                 offset_a, step_a, a = _split(along_a[row], stride_a)
                 offset_b, step_b, b = _split(along_b[row], stride_b)
                 for lane in range(width):
                     cell = start + offset_a + offset_b + lane
-                    value = load(values, row * width + lane)
-                    if slopes == 2:
-                        far = value * b
-                        add_to(tables, cell + step_b + step_a, far * a)
-                        add_to(tables, cell + step_b, far - far * a)
-                        value = value - far
-                    if slopes >= 1:
-                        add_to(tables, cell + step_a, value * a)
-                        value = value - value * a
-                    add_to(tables, cell, value)
+                    near, far = load(tables, cell), load(tables, cell + step_b)
+                    near = near + (load(tables, cell + step_a) - near) * a
+                    far = far + (load(tables, cell + step_b + step_a) - far) * a
+                    value = near + (far - near) * b
+                    store_from(columns, row * length + first + lane * WIDTH, value)

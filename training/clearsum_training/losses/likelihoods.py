@@ -92,7 +92,7 @@ class SoftmaxLoss(Loss):
 
     def value(self, scores: Tensor, target: Tensor) -> Tensor:
         rows = torch.arange(len(scores), device=scores.device)
-        return -torch.log_softmax(scores, dim=1)[rows, target.long()]
+        return -torch.log_softmax(_classes_first(scores), dim=0)[target.long(), rows]
 
     def derivatives(self, scores: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         probability = torch.softmax(scores, dim=1)
@@ -101,11 +101,16 @@ class SoftmaxLoss(Loss):
 
     def curvature_along(self, scores: Tensor, change: Tensor, curvature: Tensor) -> float:
         """A change that all classes share does nothing, so only its variance among them counts."""
-        probability = torch.softmax(scores, dim=1)
-        weights = curvature.sum(1) / (probability * (1 - probability)).sum(1).clamp(min=1e-12)
-        centred = change - (probability * change).sum(1, keepdim=True)
-        return float(weights @ (probability * centred * centred).sum(1))
+        probability, change = torch.softmax(_classes_first(scores), dim=0), _classes_first(change)
+        weights = curvature.sum(1) / (probability * (1 - probability)).sum(0).clamp(min=1e-12)
+        centred = change - (probability * change).sum(0)
+        return float(weights @ (probability * centred * centred).sum(0))
 
     def best_constant(self, target: Tensor, weights: Tensor) -> Tensor:
         totals = torch.bincount(target.long(), weights, minlength=self.outputs)
         return (totals / totals.sum()).clamp(min=1e-6).log()
+
+
+def _classes_first(scores: Tensor) -> Tensor:
+    """The CPU's softmax and sums are several times slower along a short last axis."""
+    return scores.transpose(0, 1).contiguous()

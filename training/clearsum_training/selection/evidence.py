@@ -10,18 +10,21 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from torch import Tensor
 
 from clearsum.arrays import Bools, Floats
 from clearsum.core.likelihood import Likelihood, Posterior, z_of
 from clearsum_training.recipe import EvidenceRecipe
 from clearsum_training.solver.blocks import Block
-from clearsum_training.solver.design import Design, chunk_length, weighted_rows
-from clearsum_training.solver.matrices import submatrices, take_turns, whitened
+from clearsum_training.solver.design import Design
+from clearsum_training.solver.matrices import (
+    precision_root,
+    submatrices,
+    take_turns,
+)
 from clearsum_training.solver.penalised_fit import PenalisedFit
+from clearsum_training.solver.products import Columns, unexplained_information
 
-# What is switched off keeps this share of the variance with which the rows measure it. That is
-# too little to matter, and enough for it to be weighed again.
-TRACE = 1e-5
 # Detail that beats its price by this much log evidence is not worth a closer look.
 SAFE_MARGIN = 12.0
 # Past this z, no correction could bring a component near its bar.
@@ -36,7 +39,8 @@ class Weighing:
         self, fit: PenalisedFit, set_presence: Callable[[Block], None], recipe: EvidenceRecipe
     ) -> None:
         self._fit, self._set_presence, self._recipe = fit, set_presence, recipe
-        self._variances = fit.variances
+        self._faint = _faint_variances(fit, recipe.faint_in_turns)
+        self._variances = fit.variances * (fit.variances > self._faint)
         # The pull that the loss's quadratic has at coefficients of 0.
         self._pull = fit.hessian @ fit.tensor(fit.coefficients)[..., None]
         self._pull += fit.tensor(fit.pull())[..., None]
@@ -53,17 +57,15 @@ class Weighing:
     def sweep(self) -> None:
         """Pairs go first, since the hierarchy makes main effects depend on them."""
         blocks = sorted(self._fit.blocks, key=lambda each: (-len(each.component), each.z))
-        columns = np.concatenate([*(self._columns[block] for block in blocks), [0]])
-        variances = self._variances[columns]
+        columns = [*(self._columns[block] for block in blocks), np.zeros(1, np.int64)]
 
         def turn(place: int, likelihood: Likelihood) -> Floats:
-            is_intercept = place == len(blocks)
-            return variances[-1:] if is_intercept else self._weigh(blocks[place], likelihood)
+            if place == len(blocks):
+                return self._variances[:1]  # The intercept's never changes.
+            variances = self._weigh(blocks[place], likelihood)
+            return variances * (variances > self._faint[columns[place]])
 
-        hessian = submatrices(self._fit.hessian, columns)
-        pull = self._pull[:, self._fit.tensor(columns)]
-        take_turns(hessian, pull, [*(block.width for block in blocks), 1], variances, turn)
-        self._variances[columns] = variances
+        take_turns(self._fit.hessian, self._pull, columns, self._variances, turn)
 
     def apply(self) -> None:
         """Drop the blocks that have faded out, and the detail that failed."""
@@ -79,10 +81,7 @@ class Weighing:
         )
         block.z = z_of(gain) * (self._corrections[block] / block.noise_ratio) ** 0.5
         self._set_presence(block)
-
-        measured = len(likelihood.pull) / np.einsum("kii->i", likelihood.information).clip(1e-9)
-        variances = block.prior_variances * self._kept[block][block.owners]
-        return np.maximum(variances, np.minimum(TRACE * measured, block.variances))
+        return block.prior_variances * (self._kept[block][block.owners] & (block.presence > 0))
 
 
 def weigh_terms(
@@ -141,12 +140,18 @@ def weigh_terms(
 
 def weigh_candidates(fit: PenalisedFit, candidates: list[Block], recipe: EvidenceRecipe) -> None:
     """Set the z that each block would have if it alone joined the fit."""
+    if not candidates:
+        return
+    rivals = _rivals(fit, recipe)
+    candidates = sorted(candidates, key=lambda block: block.width)
     ends = np.cumsum([block.width for block in candidates]) // COLUMNS_AT_ONCE
     for group in np.unique(ends):
         blocks = [candidates[place] for place in np.flatnonzero(ends == group)]
         design = Design(fit.features, [block.component for block in blocks], fit.sample)
         all_sums = design.cell_sums(fit.descent, fit.curvature)
-        informations = _unexplained_information(fit, design, blocks)
+        columns = design.columns([block.functions for block in blocks])
+        widths = [block.width for block in blocks]
+        informations = unexplained_information(columns, widths, *rivals, fit.curvature)
         for block, sums, information in zip(blocks, all_sums, informations, strict=True):
             likelihood = Likelihood(information, sums.descent @ block.functions)
             _, gain = weigh_terms(block, likelihood, np.ones(len(block.terms), bool), recipe)
@@ -154,29 +159,31 @@ def weigh_candidates(fit: PenalisedFit, candidates: list[Block], recipe: Evidenc
             block.z = z_of(gain) / block.noise_ratio**0.5
 
 
-def _unexplained_information(
-    fit: PenalisedFit, design: Design, blocks: list[Block]
-) -> list[Floats]:
-    """Return each block's Hessian, less the part that the fit's own blocks could take up."""
-    widths, rows = [block.width for block in blocks], len(fit.sample)
-    present = fit.hessian.shape[-1]
-    length = chunk_length(sum(widths) + present, fit.sample.device)
-    overlaps = [fit.scores.new_zeros(sum(widths), present) for _ in range(fit.outputs)]
-    hessians = [fit.hessian.new_zeros(fit.outputs, width, width) for width in widths]
-    chunks = design.chunks(blocks, rows, length), fit.design.chunks(fit.blocks, rows, length)
-    for output, (new, old) in weighted_rows(zip(*chunks, strict=True), fit.curvature):
-        overlaps[output].addmm_(new[:, 1:].T, old)
-        for hessian, own in zip(hessians, new[:, 1:].split(widths, dim=1), strict=True):
-            hessian[output] += own.T @ own
-    for output, (overlap, root) in enumerate(zip(overlaps, fit.root, strict=True)):
-        for hessian, taken in zip(hessians, whitened(overlap, root).split(widths), strict=True):
-            hessian[output] = hessian[output] * (1 + 1e-4) - taken @ taken.T
-    return [hessian.cpu().numpy() for hessian in hessians]
+def _rivals(fit: PenalisedFit, recipe: EvidenceRecipe) -> tuple[Columns, Tensor]:
+    """Return the fit's columns that could take up what a candidate offers, and their root."""
+    counts = fit.taken_variances > _faint_variances(fit, recipe.faint_for_candidates)
+    functions = [
+        block.functions[:, counts[span]] for block, span in zip(fit.blocks, fit.spans, strict=True)
+    ]
+    places = np.flatnonzero(counts)
+    root = precision_root(submatrices(fit.hessian, places, places), fit.taken_variances[places])
+    return fit.design.columns(functions), root.float()
+
+
+def _faint_variances(fit: PenalisedFit, share: float) -> Floats:
+    """Return the prior variance below which each function is too faint to stand in for others.
+
+    That is `share` of the variance with which the rows measure it. Only many classes make enough
+    work for it to be worth leaving those out. The intercept always counts.
+    """
+    information = fit.hessian.diagonal(dim1=1, dim2=2)[:, 1:].mean(0).cpu().numpy()
+    return np.append(0, share * (fit.outputs > 1) / information.clip(1e-9))
 
 
 def _gain_of_term(posterior: Posterior, columns: Bools) -> float:
     """Return the log evidence that would be lost without these columns, with variances fixed."""
-    mean, covariance = posterior.mean[:, columns], posterior.covariance[:, columns][:, :, columns]
+    mean, spread = posterior.mean[:, columns], posterior.spread[:, columns]
+    covariance = spread @ spread.swapaxes(1, 2)
     fit = (mean * np.linalg.solve(covariance, mean[..., None])[..., 0]).sum()
     return float(fit + np.linalg.slogdet(covariance)[1].sum()) / 2
 

@@ -6,13 +6,12 @@ point (Nychka, Bayesian Confidence Intervals for Smoothing Splines, 1988).
 """
 
 import numpy as np
-import torch
 
 from clearsum.arrays import Floats
 from clearsum.core.formula import Component, read_table
 from clearsum_training.shapes.axes import Axes
 from clearsum_training.solver.blocks import Block
-from clearsum_training.solver.matrices import precision_root
+from clearsum_training.solver.matrices import covariance_of, precision_root
 from clearsum_training.solver.penalised_fit import INTERCEPT_VARIANCE, PenalisedFit
 
 
@@ -24,7 +23,7 @@ def standard_errors(fit: PenalisedFit, axes: Axes, widening: float) -> dict[Comp
     fit.measure_noise_ratios()
     priors = [np.array([INTERCEPT_VARIANCE]), *(widening * block.variances for block in fit.blocks)]
     root = precision_root(fit.hessian, np.concatenate(priors))
-    covariance = torch.cholesky_inverse(root).cpu().numpy()
+    covariance = covariance_of(root).cpu().numpy()
     variances: dict[Component, Floats] = {
         each.component: each.variances() for each in fit.many_levels
     }

@@ -8,98 +8,133 @@ from torch import Tensor
 
 from clearsum.arrays import Floats, Ints
 from clearsum.core.likelihood import Likelihood
+from clearsum_training.kernels.dense import add_gram, add_product, factor, invert_factored, solve
+from clearsum_training.kernels.gathering import take_parts
 
-# A symmetric product is taken in panels of this width, and only those above its diagonal.
-PANEL = {"cpu": 128, "cuda": 256}
+# `mirror` copies panels of this width, which stay in the cache as they are transposed.
+PANEL = 128
 
 # Is given a block's place and what the rows say about it, and returns its new prior variances.
 Turn = Callable[[int, Likelihood], Floats]
 
 
-def zeros(shape: tuple[int, ...], device: torch.device) -> Tensor:
-    """In float64. NumPy asks the system for huge pages, which fill five times as fast."""
+def zeros(shape: Sequence[int], device: torch.device, dtype: torch.dtype = torch.float64) -> Tensor:
+    """NumPy asks the system for huge pages, which fill five times as fast."""
     if device.type == "cpu":
-        return torch.from_numpy(np.zeros(shape))
-    return torch.zeros(shape, dtype=torch.float64, device=device)
+        return torch.from_numpy(np.zeros(shape, f"f{dtype.itemsize}"))
+    return torch.zeros(shape, dtype=dtype, device=device)
 
 
-def add_upper_product(total: Tensor, rows: Tensor) -> None:
-    """Add rowsᵀ·rows to one output's matrix. Below its diagonal, that is left to `mirror`."""
-    width = PANEL[rows.device.type]
-    for first in range(0, len(total), width):
-        panel = slice(first, first + width)
-        total[panel, first:] += rows[:, panel].T @ rows[:, first:]
+def empty(shape: Sequence[int], device: torch.device, dtype: torch.dtype = torch.float64) -> Tensor:
+    """As `zeros`, for what is about to be filled."""
+    if device.type == "cpu":
+        return torch.from_numpy(np.empty(shape, f"f{dtype.itemsize}"))
+    return torch.empty(shape, dtype=dtype, device=device)
 
 
-def mirror(matrices: Tensor) -> None:
+def copy_of(matrices: Tensor) -> Tensor:
+    return empty(matrices.shape, matrices.device, matrices.dtype).copy_(matrices)
+
+
+def mirror(matrices: Tensor) -> Tensor:
     """Copy what is above the diagonal to below it."""
-    width = PANEL[matrices.device.type]
-    for first in range(0, matrices.shape[1], width):
-        panel, after = slice(first, first + width), slice(first + width, None)
+    for first in range(0, matrices.shape[1], PANEL):
+        panel, after = slice(first, first + PANEL), slice(first + PANEL, None)
         square = matrices[:, panel, panel]
         square.copy_(square.triu() + square.triu(1).mT)
         matrices[:, after, panel] = matrices[:, panel, after].mT
+    return matrices
 
 
-def submatrices(matrices: Tensor, columns: Ints) -> Tensor:
+def submatrices(matrices: Tensor, rows: Ints, columns: Ints) -> Tensor:
     """Return these rows and columns, in this order."""
-    chosen = torch.from_numpy(columns).to(matrices.device)
-    result = zeros((len(matrices), len(columns), len(columns)), matrices.device)
-    for own, matrix in zip(result, matrices, strict=True):
-        torch.index_select(matrix.index_select(0, chosen), 1, chosen, out=own)
-    return result
+    result = empty((len(matrices), len(rows), len(columns)), matrices.device)
+    return take_parts(matrices, rows, columns, result)
 
 
 def precision_root(hessian: Tensor, variances: Floats) -> Tensor:
-    """Return the lower Cholesky factor of hessian + diag(1 / variances)."""
-    # LAPACK reads by columns. Given that order, and itself as the result, it works in place.
-    precision = zeros(hessian.shape, hessian.device).copy_(hessian).mT
-    precision.diagonal(dim1=1, dim2=2).add_(torch.from_numpy(1 / variances).to(hessian.device))
-    root: Tensor = torch.linalg.cholesky(precision, out=precision)
-    return root
+    """Return, above the diagonal, the U for which UᵀU = hessian + diag(1 / variances)."""
+    return _into_root(copy_of(hessian), variances)
 
 
-def whitened(rows: Tensor, root: Tensor) -> Tensor:
-    """Return rows·root⁻ᵀ, in the rows' own precision."""
-    upper = root.mT.to(rows.dtype)
-    result: Tensor = torch.linalg.solve_triangular(upper, rows, upper=True, left=False)
-    return result
+def covariance_of(root: Tensor) -> Tensor:
+    covariance = copy_of(root)
+    invert_factored(covariance)
+    return mirror(covariance)
+
+
+def whiten(root: Tensor, columns: Tensor) -> Tensor:
+    """Replace `columns` by root⁻ᵀ·columns, in their own precision."""
+    solve(root.to(columns.dtype).mT, columns, upper=False)
+    return columns
 
 
 def take_turns(
-    hessian: Tensor, pull: Tensor, widths: Sequence[int], variances: Floats, turn: Turn
+    hessian: Tensor, pull: Tensor, blocks: Sequence[Ints], variances: Floats, turn: Turn
 ) -> None:
     """Give each block a turn, in order, with all other blocks integrated out under their priors.
 
-    The log-likelihood is -βᵀ·hessian·β/2 + pullᵀβ, and `pull` is [outputs, width, 1]. `variances`
-    is updated after each turn, so a block meets the new priors of those before it.
+    The log-likelihood is -βᵀ·hessian·β/2 + pullᵀβ, and `pull` is [outputs, width, 1]. `blocks`
+    holds each block's columns. `variances` is updated after each turn, so a block meets the new
+    priors of those before it. A variance of 0 switches a coefficient off, and saves its work.
 
     The second half of the blocks is integrated out once for all turns of the first, and then the
-    first for the second, and so on within each half. All turns so cost as much as one inverse.
+    first for the second, and so on within each half. All turns so cost less than one inverse.
     """
-    starts = np.cumsum([0, *widths])
+    _visit(hessian, pull, np.concatenate(blocks), list(enumerate(blocks)), variances, turn)
 
-    def visit(first: int, end: int, hessian: Tensor, pull: Tensor) -> None:
-        own = variances[starts[first] : starts[end]]
-        if end - first == 1:
-            own[:] = turn(first, Likelihood(hessian.cpu().numpy(), pull[..., 0].cpu().numpy()))
-            return
-        middle = (first + end) // 2
-        cut = starts[middle] - starts[first]
-        early, late = slice(cut), slice(cut, None)
-        visit(first, middle, *_integrate_out(hessian, pull, late, own[late], kept=early))
-        visit(middle, end, *_integrate_out(hessian, pull, early, own[early], kept=late))
 
-    visit(0, len(widths), hessian, pull)
+def _visit(
+    hessian: Tensor,
+    pull: Tensor,
+    places: Ints,
+    blocks: list[tuple[int, Ints]],
+    variances: Floats,
+    turn: Turn,
+) -> None:
+    """`places` says where these blocks' columns lie in this `hessian` and `pull`."""
+    columns = np.concatenate([own for _, own in blocks])
+    if len(blocks) == 1:
+        upper = hessian.cpu().numpy()[:, places[:, None], places]
+        information = np.where(places[:, None] > places, upper.swapaxes(1, 2), upper)
+        likelihood = Likelihood(information, pull.cpu().numpy()[:, places, 0])
+        variances[columns] = turn(blocks[0][0], likelihood)
+        return
+    ends = np.cumsum([len(own) for _, own in blocks[:-1]])
+    middle = 1 + int(np.abs(2 * ends - len(columns)).argmin())
+    is_early = np.arange(len(columns)) < ends[middle - 1]
+    for half, is_own in ((blocks[:middle], is_early), (blocks[middle:], ~is_early)):
+        kept, gone = places[is_own], ~is_own & (variances[columns] > 0)
+        left = _integrate_out(hessian, pull, kept, places[gone], variances[columns[gone]])
+        _visit(*left, np.arange(len(kept)), half, variances, turn)
+        del left
 
 
 def _integrate_out(
-    hessian: Tensor, pull: Tensor, gone: slice, variances: Floats, kept: slice
+    hessian: Tensor, pull: Tensor, kept: Ints, gone: Ints, variances: Floats
 ) -> tuple[Tensor, Tensor]:
-    root = precision_root(hessian[:, gone, gone], variances)
-    shared = torch.linalg.solve_triangular(root, hessian[:, kept, gone].mT, upper=False)
-    taken = torch.linalg.solve_triangular(root, pull[:, gone], upper=False)
-    return (
-        torch.baddbmm(hessian[:, kept, kept], shared.mT, shared, alpha=-1),
-        torch.baddbmm(pull[:, kept], shared.mT, taken, alpha=-1),
-    )
+    """Return the kept columns' Hessian and pull, less what the others explain.
+
+    Only the result's upper triangle is right. That is enough for the next call, whose `kept` and
+    `gone` are in order, with one wholly before the other.
+    """
+    own_hessian, own_pull = submatrices(hessian, kept, kept), _rows_of(pull, kept)
+    if len(gone):
+        root = _into_root(submatrices(hessian, gone, gone), variances)
+        if gone[0] < kept[0]:
+            shared = whiten(root, submatrices(hessian, gone, kept))
+        else:
+            shared = whiten(root, submatrices(hessian, kept, gone).mT)
+        add_gram(own_hessian, shared, -1)
+        add_product(own_pull, shared.mT, whiten(root, _rows_of(pull, gone)), -1)
+    return own_hessian, own_pull
+
+
+def _rows_of(pull: Tensor, rows: Ints) -> Tensor:
+    return pull.index_select(1, torch.from_numpy(rows).to(pull.device))
+
+
+def _into_root(hessian: Tensor, variances: Floats) -> Tensor:
+    hessian.diagonal(dim1=1, dim2=2).add_(torch.from_numpy(1 / variances).to(hessian.device))
+    factor(hessian)
+    return hessian

@@ -21,15 +21,16 @@ from itertools import accumulate, pairwise
 import numpy as np
 import torch
 from torch import Tensor
-from torch.linalg import solve_triangular
 
 from clearsum.arrays import Floats
 from clearsum.core.features import Feature
 from clearsum_training.engine.sample import Sample
+from clearsum_training.kernels.dense import solve
 from clearsum_training.solver.blocks import Block
 from clearsum_training.solver.design import CellSums, Design
 from clearsum_training.solver.many_levels import ManyLevels
-from clearsum_training.solver.matrices import precision_root, submatrices
+from clearsum_training.solver.matrices import covariance_of, precision_root, submatrices, whiten
+from clearsum_training.solver.products import Columns, hessian, score_variances
 
 INTERCEPT_VARIANCE = 1e4
 # A step that would gain less log-likelihood than this moves no table by a visible amount.
@@ -52,6 +53,7 @@ class PenalisedFit:
 
     scores, descent, curvature: [rows, outputs]. `descent` is minus the first term's gradient.
     hessian: the loss's, as [outputs, width, width], with the intercept first.
+    taken_variances: the prior variances as they were when `hessian` last changed.
     """
 
     def __init__(self, features: Sequence[Feature], sample: Sample, outputs: int) -> None:
@@ -65,6 +67,7 @@ class PenalisedFit:
     def use(self, sample: Sample, hessian_rows: int) -> None:
         """Go on with other rows, of which the first `hessian_rows` stand for all in the Hessian."""
         self.sample, self._hessian_rows = sample, min(hessian_rows, len(sample))
+        self.design = Design(self.features, [], sample)
         self._read_blocks()
         self._estimate_noise()
         self.linearise()
@@ -85,19 +88,22 @@ class PenalisedFit:
 
     @property
     def root(self) -> Tensor:
-        """The Cholesky factor of the objective's Hessian, for the variances that it last took."""
+        """The `precision_root` of the objective's Hessian, for `taken_variances`."""
         if self._root is None:
-            self._root = precision_root(self.hessian, self._taken_variances)
+            self._root = precision_root(self.hessian, self.taken_variances)
         return self._root
 
     def covariance(self) -> Tensor:
-        return torch.cholesky_inverse(self.root)
+        return covariance_of(self.root)
+
+    def columns(self) -> Columns:
+        return self.design.columns([block.functions for block in self.blocks])
 
     def linearise(self) -> None:
         """Work out the Hessian at the present coefficients."""
         self._read_blocks()
         curvature = self.curvature[: self._hessian_rows] * (len(self.sample) / self._hessian_rows)
-        self._take(self.design.hessian(self.blocks, curvature))
+        self._take(hessian(self.columns(), curvature))
 
     def keep(self, terms: Sequence[Sequence[bool]]) -> None:
         """Keep these terms of each block, and drop the blocks that have none left."""
@@ -105,7 +111,8 @@ class PenalisedFit:
         for block, own in zip(self.blocks, terms, strict=True):
             block.keep(own)
         self.blocks = [block for block in self.blocks if block.terms]
-        self._take(submatrices(self.hessian, np.flatnonzero(np.concatenate([[True], *kept]))))
+        columns = np.flatnonzero(np.concatenate([[True], *kept]))
+        self._take(submatrices(self.hessian, columns, columns))
         self._read_blocks()
 
     def pull(self) -> Floats:
@@ -117,9 +124,9 @@ class PenalisedFit:
     def newton_step(self) -> tuple[Floats, Floats]:
         """Return minus the objective's gradient, and the step to its quadratic's minimum."""
         descent = self.pull() - self.coefficients / self.variances
-        # `cholesky_solve` would first copy the factor, which takes far longer than solving.
-        half = solve_triangular(self.root, self.tensor(descent)[..., None], upper=False)
-        return descent, solve_triangular(self.root.mT, half, upper=True)[..., 0].cpu().numpy()
+        step = whiten(self.root, self.tensor(descent.copy())[..., None])
+        solve(self.root, step, upper=True)
+        return descent, step[..., 0].cpu().numpy()
 
     def converge(self, most_steps: int) -> None:
         """Minimise the objective without its constraints, and then estimate the noise again."""
@@ -217,13 +224,14 @@ class PenalisedFit:
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.sample.device)
 
-    def _take(self, hessian: Tensor) -> None:
+    def _take(self, matrices: Tensor) -> None:
         """Its factor waits until it is wanted, since the variances often change first."""
-        self.hessian, self._taken_variances = hessian, self.variances
+        self.hessian, self.taken_variances = matrices, self.variances
         self._root: Tensor | None = None
 
     def _read_blocks(self) -> None:
-        self.design = Design(self.features, [block.component for block in self.blocks], self.sample)
+        if (components := [block.component for block in self.blocks]) != self.design.components:
+            self.design = Design(self.features, components, self.sample)
         self.refresh_levels()
 
     def _unflattered_descent(self) -> Tensor:
@@ -231,7 +239,8 @@ class PenalisedFit:
         with high leverage counts with the error that it would have if it were left out."""
         if self.sample.loss.has_known_noise or len(self.sample) > MOST_ROWS_FOR_LEVERAGE:
             return self.descent
-        leverage = self.curvature * self.design.variances(self.blocks, self.root[0])[:, None]
+        variances = score_variances(self.columns(), len(self.sample), self.root[:1])
+        leverage = self.curvature * variances[:, None]
         at_minimum = self.descent - self.curvature * self._scores_of(self.newton_step()[1])
         left_out = at_minimum / (1 - leverage).clamp(min=1e-3)
         return torch.where(leverage > HIGH_LEVERAGE, left_out, self.descent)
