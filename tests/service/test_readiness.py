@@ -9,6 +9,7 @@ import threading
 import time
 import weakref
 from dataclasses import replace
+from types import SimpleNamespace
 
 import anyio.to_thread
 import numpy as np
@@ -17,7 +18,6 @@ from prometheus_client import Histogram
 
 import clearsum
 from clearsum.format.model_file import parse, serialize
-from clearsum_service.audit.live_log import DecisionLog
 from clearsum_service.deadlines import SILENT_WORKER_SECONDS
 from clearsum_service.monitoring.roll_call import RollCall, Standing
 from support import app_in_process, as_records, metric, refusal, wait_until
@@ -55,7 +55,8 @@ def test_each_change_of_readiness_is_shown_and_logged_once(app, monkeypatch, cap
     assert statuses(app) == [200] * 3 and metric(app, "clearsum_ready_workers") == 1
     caplog.clear()
     with monkeypatch.context() as patch:
-        patch.setattr(DecisionLog, "problem", "the disk is full")
+        # Only for this worker: those of the session's fixtures write to the same logger.
+        patch.setattr(app.worker.readiness, "_log", SimpleNamespace(problem="the disk is full"))
         assert wait_until(changes, 30)  # No probe has asked.
         assert statuses(app) == [503] * 3 and metric(app, "clearsum_ready_workers") == 0
         assert refusal(app.get("/readyz")) == (503, "log_unavailable")
