@@ -79,6 +79,10 @@ def test_the_number_of_nodes_does_not_grow_with_the_components():
     assert len(graphs[0].node) == len(graphs[1].node)
 
 
+@pytest.mark.skipif(
+    tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24),
+    reason="older reference evaluators fail in GatherElements on over 64 entries",
+)
 @pytest.mark.parametrize("outputs", [1, 3])
 def test_the_file_is_standard_onnx_that_another_runtime_scores(outputs):
     model = random_formula(np.random.default_rng(1), outputs)
