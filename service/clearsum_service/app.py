@@ -53,6 +53,8 @@ class _ServiceWithOwnApi(bentoml.Service[Any]):
     """Keeps requests out of BentoML's middleware, which costs more than a prediction does."""
 
     def to_asgi(self, is_main: bool = True) -> ASGIApp:
+        # Until `start`. Imports leave little garbage, and each full collection walks all of them.
+        gc.disable()
         from .web.api import Api
         from .web.connection import guard_connections
 
@@ -96,9 +98,9 @@ class Clearsum:
         _worker().start()
         supervision.limit_shutdown(_worker().begin_stopping)
         # Otherwise each full collection walks every imported object, and requests wait for it.
-        gc.collect()
         gc.freeze()
         gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+        gc.enable()
 
     @bentoml.on_shutdown
     async def stop(self) -> None:

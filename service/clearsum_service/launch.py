@@ -1,6 +1,7 @@
 """Start the service from any folder."""
 
 import contextlib
+import gc
 import os
 import socket
 import subprocess
@@ -24,7 +25,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
         (home := folder / "bentoml").mkdir()
         os.environ["BENTOML_HOME"] = str(home)
         with contextlib.chdir(home):
-            with _checking_meanwhile():
+            with _checking_meanwhile(), _pausing_collections():
                 from bentoml._internal.configuration.containers import BentoMLContainer
 
                 from .app import Clearsum  # BentoML reads its environment on import.
@@ -41,6 +42,16 @@ def _restoring_environment() -> Iterator[None]:
     finally:
         os.environ.clear()
         os.environ.update(before)
+
+
+@contextlib.contextmanager
+def _pausing_collections() -> Iterator[None]:
+    """They slow a large import, and find little to collect in it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 @contextlib.contextmanager
