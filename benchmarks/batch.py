@@ -1,32 +1,25 @@
-"""Measure `clearsum score`: its speed beside the bare ONNX session, and its memory on hard files.
+"""Measure `clearsum score`: its speed beside a script with EBM, and its memory on hard files.
 
-python benchmarks/batch.py DATA_FOLDER [speed | memory]
+python benchmarks/batch.py DATA_FOLDER speed --peers PYTHON_WITH_THE_PEERS [--rows N]
+python benchmarks/batch.py DATA_FOLDER memory
 """
 
+import argparse
 import os
 import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as parquet
 
 import heavy_files
-from clearsum.scoring.session import ROWS_IN_A_RUN
 from datasets import TARGET, split
 from pages import table, write_section
+from peaks import CLEARSUM, Cost, measure
 from tools import train_clearsum, train_fifty_components
 
-MILLION, ROUNDS = 1_000_000, 3
-# A child's peak memory counts its parent's, so a small process starts the job and reports on it.
-MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
-"""
+ROUNDS = 3
+EBM_SCRIPT = Path(__file__).parent.resolve() / "ebm_script.py"
 LOANS = Path(__file__).parent.parent / "exported_models" / "loans.onnx"
 LOAN = {
     "income": 52000,
@@ -53,44 +46,40 @@ FILES = [
 WIDE_ROWS = 20_000
 
 
-def bare_rate(model, rows) -> float:
-    """Return rows per second, from encoded inputs in memory, in blocks that fit the cache."""
-    values, size = model.encode(rows).copy(order="C"), ROWS_IN_A_RUN["cpu"]
-    started = time.perf_counter()
-    for first in range(0, len(values), size):
-        model.session.runtime.run(None, {"features": values[first : first + size]})
-    return len(values) / (time.perf_counter() - started)
+def run(folder: Path, model: Path | str, data: str, flags: str) -> Cost:
+    return run_and_clear([*CLEARSUM, "score", model, data, *flags.split()], folder)
 
 
-def score(folder: Path, million: pa.Table, copies: int) -> tuple[float, float]:
-    with parquet.ParquetWriter(folder / "in.parquet", million.schema) as writer:
-        for _ in range(copies):
-            writer.write_table(million)
-    os.sync()
-    return run(folder, "model.onnx", "in.parquet", "--out out.parquet --contributions")
-
-
-def run(folder: Path, model: Path | str, data: str, flags: str) -> tuple[float, float]:
-    """Return the seconds and the peak MB of the whole command."""
-    job = [sys.executable, "-m", "clearsum_cli", "score", model, data, *flags.split()]
-    started = time.perf_counter()
-    peak = float(subprocess.check_output([sys.executable, "-c", MEASURE, *job], cwd=folder))
-    seconds = time.perf_counter() - started
+def run_and_clear(command: list, folder: Path) -> Cost:
+    cost = measure(command, folder)
     for path in (*folder.glob("out.*"), *folder.glob("rejects.*")):
         path.unlink()
-    return seconds, peak
+    return cost
 
 
-def speed(data: Path, folder: Path) -> str:
-    model, test = train_fifty_components(data, folder)
-    rows = test.sample(MILLION, replace=True, random_state=0, ignore_index=True)
-    bare, results = max(bare_rate(model, rows) for _ in range(ROUNDS)), []
-    for copies in (1, 10):
-        seconds, peak = min(score(folder, pa.table(rows), copies) for _ in range(ROUNDS))
-        rate = copies * MILLION / seconds
-        figures = [f"{seconds:.1f} s", f"{peak:.0f} MB", f"{rate:,.0f}", f"{rate / bare:.2f}"]
-        results.append([f"{copies * MILLION:,}", *figures])
-    return table(["Rows", "Time", "Peak memory", "Rows/s", "Over the bare session"], results)
+def speed(data: Path, folder: Path, peers: str, rows: int) -> str:
+    """The script holds all its rows in memory, so it is spared the longest file."""
+    _, test = train_fifty_components(data, folder)
+    script = [peers, "-W", "ignore", EBM_SCRIPT]
+    subprocess.run([*script, "fit", data, "heloc", folder / "ebm.pickle"], check=True)
+    script += ["score", "ebm.pickle", "in.csv", "out.parquet"]
+    quarter = test.sample(rows // 4, replace=True, random_state=0)
+    header, body = quarter.to_csv(index=False).split("\n", 1)
+    results = []
+    for quarters in (1, 4, 20):
+        with (folder / "in.csv").open("w") as file:
+            file.writelines([header + "\n", *[body] * quarters])
+        os.sync()
+        ours, theirs = [], []
+        for _ in range(ROUNDS if quarters <= 4 else 1):
+            ours.append(run(folder, "model.onnx", "in.csv", "--out out.parquet --contributions"))
+            theirs += [run_and_clear(script, folder)] if quarters <= 4 else []
+        beside = ["not run", "", ""]
+        if theirs:
+            beside = [*min(theirs).cells, f"{min(theirs).seconds / min(ours).seconds:.2f}"]
+        results.append([f"{quarters * len(quarter):,}", *min(ours).cells, *beside])
+    names = ["Rows", "Time", "Peak memory", "The script's time", "Its memory", "Ratio of rates"]
+    return table(names, results)
 
 
 def memory_with_long_text(folder: Path) -> str:
@@ -100,7 +89,7 @@ def memory_with_long_text(folder: Path) -> str:
         for column, flags in USES.values():
             if not (path := folder / f"{kind}-{column}.{ending}").exists():
                 heavy_files.write(path, LOAN, column, LONG_ROWS, TEXTS[kind])
-            peaks.append(f"{run(folder, LOANS, path.name, flags)[1]:.0f} MB")
+            peaks.append(f"{run(folder, LOANS, path.name, flags).megabytes:.0f} MB")
         results.append([f"`.{ending}`, {kind}", f"{path.stat().st_size / 1000:,.0f} KB", *peaks])
     return table(["File and text", "On disk", *USES], results)
 
@@ -117,17 +106,24 @@ def memory_with_wide_results(folder: Path, test: pd.DataFrame) -> str:
     for name, each in inputs.items():
         each.to_parquet(folder / "in.parquet")
         flags = "--contributions --reasons --out out.{0} --rejects rejects.{0}"
-        peaks = [run(folder, "model.onnx", "in.parquet", flags.format(end))[1] for end in endings]
-        results.append([name, *(f"{peak:.0f} MB" for peak in peaks)])
+        costs = [run(folder, "model.onnx", "in.parquet", flags.format(end)) for end in endings]
+        results.append([name, *(f"{cost.megabytes:.0f} MB" for cost in costs)])
     return table(["Rows", *(f"To `.{ending}`" for ending in endings)], results)
 
 
 if __name__ == "__main__":
-    data, wanted = Path(sys.argv[1]), sys.argv[2:] or ["speed", "memory"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("what", choices=["speed", "memory"])
+    parser.add_argument("--peers", metavar="PYTHON", default="python")
+    parser.add_argument("--rows", type=int, default=2_000_000)
+    arguments = parser.parse_args()
+    data = arguments.data
     with tempfile.TemporaryDirectory() as name:
-        if "speed" in wanted:
-            write_section("benchmarks.md", "batch", speed(data, Path(name)))
-        if "memory" in wanted:
+        if arguments.what == "speed":
+            results = speed(data, Path(name), arguments.peers, arguments.rows)
+            write_section("benchmarks.md", "batch", results)
+        else:
             write_section("benchmarks.md", "long-text", memory_with_long_text(Path(name)))
             train, test = split(data, "optdigits")
             train_clearsum(train, Path(name), max_components=100, penalty=0)

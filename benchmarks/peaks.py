@@ -1,19 +1,35 @@
-"""Run a command of Clearsum's in a process of its own, for its peak memory and processor time."""
+"""Run a command in a process of its own, for its time and peak memory."""
 
 import subprocess
 import sys
+from pathlib import Path
+from typing import NamedTuple
 
-# The peak that the system reports for a child would include this process's own, from before exec.
-MEASURED = """import sys, time
-from clearsum_cli.main import main
-assert not main(sys.argv[1:])
-peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
-print(peak.split()[1], time.process_time())"""
+CLEARSUM = [sys.executable, "-m", "clearsum_cli"]
+# A child's peak memory counts its parent's, so a small process starts the command and reports.
+MEASURE = """import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - started, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    processor_seconds: float
+    megabytes: float
+
+    @property
+    def cells(self) -> list[str]:
+        return [f"{self.seconds:.1f} s", f"{self.megabytes:,.0f} MB"]
+
+
+def measure(command: list, folder: Path | None = None) -> Cost:
+    """What the command prints goes to standard error."""
+    measuring = [sys.executable, "-c", MEASURE, *map(str, command)]
+    return Cost(*map(float, subprocess.check_output(measuring, cwd=folder).split()))
 
 
 def measure_command(*arguments: object) -> str:
-    command = [sys.executable, "-c", MEASURED, *map(str, arguments)]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    print(output, end="", flush=True)
-    kilobytes, seconds = map(float, output.splitlines()[-1].split())
-    return f"{kilobytes * 1024 / 1e6:.0f} MB, {seconds:.0f} s"
+    cost = measure([*CLEARSUM, *arguments])
+    return f"{cost.megabytes:.0f} MB, {cost.processor_seconds:.0f} s"

@@ -13,9 +13,8 @@ import pandas as pd
 
 from datasets import TARGET, split
 from pages import table, write_section
-from tools import train_fifty_components
+from tools import ebm_of_fifty_components, train_fifty_components
 
-COMPONENTS = 50
 ROWS = 100_000
 
 
@@ -25,13 +24,7 @@ def rows_per_second(score, train: pd.DataFrame) -> float:
 
 
 def time_ebm(train: pd.DataFrame) -> float:
-    from interpret.glassbox import ExplainableBoostingClassifier
-
-    # A short fit gives tables of the usual size, which is all that scoring time depends on.
-    quick = {"max_rounds": 20, "smoothing_rounds": 0, "interaction_smoothing_rounds": 0}
-    pairs = COMPONENTS - (train.shape[1] - 1)
-    model = ExplainableBoostingClassifier(interactions=pairs, outer_bags=1, n_jobs=1, **quick)
-    return rows_per_second(model.fit(train.drop(columns=TARGET), train[TARGET]).eval_terms, train)
+    return rows_per_second(ebm_of_fifty_components(train).eval_terms, train)
 
 
 def time_clearsum(data: Path, name: str) -> tuple[float, float]:

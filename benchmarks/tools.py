@@ -50,6 +50,17 @@ def train_fifty_components(data: Path, folder: Path, name: str = "heloc"):
     return model, test.drop(columns=TARGET)
 
 
+def ebm_of_fifty_components(train: pd.DataFrame):
+    from interpret.glassbox import ExplainableBoostingClassifier
+
+    # A short fit gives tables of the usual size, which is all that scoring time depends on.
+    quick = {"max_rounds": 20, "smoothing_rounds": 0, "interaction_smoothing_rounds": 0}
+    features = train.drop(columns=TARGET)
+    pairs = 50 - features.shape[1]
+    model = ExplainableBoostingClassifier(interactions=pairs, outer_bags=1, n_jobs=1, **quick)
+    return model.fit(features, train[TARGET])
+
+
 def fit_clearsum(train: pd.DataFrame, task: str, seed: int, **options) -> Fitted:
     model = fitted(train, task=task, seed=seed, **options)
 
