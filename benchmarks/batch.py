@@ -15,7 +15,7 @@ import pandas as pd
 import heavy_files
 from datasets import TARGET, split
 from pages import table, write_section
-from peaks import CLEARSUM, Cost, measure
+from peaks import CLEARSUM, Cost, measure, ratios
 from tools import train_clearsum, train_fifty_components
 
 ROUNDS = 3
@@ -76,7 +76,7 @@ def speed(data: Path, folder: Path, peers: str, rows: int) -> str:
             theirs += [run_and_clear(script, folder)] if quarters <= 4 else []
         beside = ["not run", "", ""]
         if theirs:
-            beside = [*min(theirs).cells, f"{min(theirs).seconds / min(ours).seconds:.2f}"]
+            beside = [*min(theirs).cells, ratios(min(theirs), min(ours))]
         results.append([f"{quarters * len(quarter):,}", *min(ours).cells, *beside])
     names = ["Rows", "Time", "Peak memory", "The script's time", "Its memory", "Ratio of rates"]
     return table(names, results)

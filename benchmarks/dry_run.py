@@ -5,7 +5,7 @@ python benchmarks/dry_run.py DATA_FOLDER [--rows N]
 
 import argparse
 import tempfile
-import timeit
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,7 +16,7 @@ import pyarrow.parquet as parquet
 
 from datasets import TARGET
 from pages import table, write_section
-from peaks import CLEARSUM, measure
+from peaks import CLEARSUM, Cost, measure, ratios
 
 FEATURES, CATEGORIES, ROUNDS = 23, 4, 3
 
@@ -46,15 +46,21 @@ def contents(data: Path, rows: int) -> Iterator[tuple[str, pa.Table]]:
     yield "Amounts with every digit", generated(rows, is_rounded=False)
 
 
+def parse_with_arrow(path: Path) -> Cost:
+    pa.default_memory_pool().release_unused()  # The command starts with no memory either.
+    started, used = time.perf_counter(), time.process_time()
+    size = arrow_csv.read_csv(path).nbytes
+    return Cost(time.perf_counter() - started, time.process_time() - used, size / 1e6)
+
+
 def compare(path: Path) -> list[str]:
     command = [*CLEARSUM, "train", path, "--target", TARGET, "--out", "model.onnx", "--dry-run"]
     ours, arrows = [], []
     for _ in range(ROUNDS):
         ours.append(measure(command, path.parent))
-        arrows.append(timeit.timeit(lambda: arrow_csv.read_csv(path), number=1))
-        pa.default_memory_pool().release_unused()  # The command starts with none, too.
-    size, ratio = path.stat().st_size / 1e6, min(ours).seconds / min(arrows)
-    return [f"{size:.0f} MB", *min(ours).cells, f"{min(arrows):.2f} s", f"{ratio:.1f}"]
+        arrows.append(parse_with_arrow(path))
+    own, arrow = min(ours), min(arrows)
+    return [f"{path.stat().st_size / 1e6:.0f} MB", *own.cells, arrow.cells[0], ratios(own, arrow)]
 
 
 if __name__ == "__main__":

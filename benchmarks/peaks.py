@@ -21,7 +21,13 @@ class Cost(NamedTuple):
 
     @property
     def cells(self) -> list[str]:
-        return [f"{self.seconds:.1f} s", f"{self.megabytes:,.0f} MB"]
+        return [f"{self.seconds:.2f} s ({self.processor_seconds:.2f})", f"{self.megabytes:,.0f} MB"]
+
+
+def ratios(cost: Cost, other: Cost) -> str:
+    """On a busy machine, that of the processor times is the steadier."""
+    by_processor = cost.processor_seconds / other.processor_seconds
+    return f"{cost.seconds / other.seconds:.1f} ({by_processor:.1f})"
 
 
 def measure(command: list, folder: Path | None = None) -> Cost:
