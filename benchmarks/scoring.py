@@ -6,6 +6,7 @@ python benchmarks/scoring.py DATA_FOLDER --peers PYTHON_WITH_THE_PEERS
 import argparse
 import subprocess
 import tempfile
+import time
 import timeit
 from pathlib import Path
 
@@ -18,9 +19,14 @@ from tools import ebm_of_fifty_components, train_fifty_components
 ROWS = 100_000
 
 
+def best_seconds(work, number: int, repeat: int) -> float:
+    """Processor time, since both tools keep to one thread."""
+    return min(timeit.repeat(work, timer=time.process_time, number=number, repeat=repeat)) / number
+
+
 def rows_per_second(score, train: pd.DataFrame) -> float:
     rows = train.drop(columns=TARGET).sample(ROWS, replace=True, random_state=0)
-    return ROWS / min(timeit.repeat(lambda: score(rows), number=1, repeat=15))
+    return ROWS / best_seconds(lambda: score(rows), number=1, repeat=15)
 
 
 def time_ebm(train: pd.DataFrame) -> float:
@@ -33,7 +39,7 @@ def time_clearsum(data: Path, name: str) -> tuple[float, float]:
         model, _ = train_fifty_components(data, Path(folder), name)
     train = split(data, name)[0]
     session, inputs = model.session.runtime, {"features": model.encode(train[:1])}
-    one_row = min(timeit.repeat(lambda: session.run(None, inputs), number=1000, repeat=5)) / 1000
+    one_row = best_seconds(lambda: session.run(None, inputs), number=1000, repeat=5)
     return rows_per_second(model.explain, train), one_row
 
 
