@@ -7,6 +7,7 @@ python benchmarks/batch.py DATA_FOLDER memory
 import argparse
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -115,7 +116,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("what", choices=["speed", "memory"])
-    parser.add_argument("--peers", metavar="PYTHON", default="python")
+    parser.add_argument("--peers", metavar="PYTHON", default=sys.executable)
     parser.add_argument("--rows", type=int, default=2_000_000)
     arguments = parser.parse_args()
     data = arguments.data
