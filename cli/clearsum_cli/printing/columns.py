@@ -21,7 +21,7 @@ def describe_columns(names: Sequence[str], dataset: "Dataset", all_features: boo
     """A column that is not a feature is always listed."""
     from clearsum_training.prepare.roles import roles_of
 
-    missing = [np.count_nonzero(np.isnan(column)) for column in dataset.training.values.T]
+    missing = [int(np.count_nonzero(np.isnan(each))) for each in dataset.training.values.T]
     features = list(zip(dataset.features, missing, strict=True))
     shown = features if all_features else features[:MOST_FEATURES_SHOWN]
     read_as = {feature.name: _describe(feature, gaps) for feature, gaps in shown}
