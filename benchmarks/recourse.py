@@ -57,7 +57,9 @@ def generated(like, numbers: int, categories: int, pairs: int):
         **{name: getattr(like.metadata, name) for name in shared},
         hierarchy="strong",
         policy=Policy(actions={each.name: Action() for each in features}),
-        standard_errors={},
+        standard_errors={
+            (place,): np.full(tables[place].shape, 0.02) for place in range(len(features))
+        },
         evidence={},
         stand_ins={},
     )

@@ -30,7 +30,7 @@ def component_parts(old: Model, new: Model, differences: Differences) -> Iterato
     if overlays:
         text = (
             "Main effects, from the most changed. Both are centred on the new model's training "
-            "rows, which the grey bars show."
+            "rows. Grey bars show those rows, unless a caption says otherwise."
         )
         yield Part("Old and new curves", text, (), overlays, is_findable=True)
     if others := [name for name in changed if name not in curves]:

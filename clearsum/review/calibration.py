@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from clearsum.arrays import Floats
 from clearsum.format.metadata import Metadata
@@ -110,6 +110,8 @@ def _likely(mean: Floats, variance: Floats, power: float | None) -> Floats:
 
     A normal one would fail a correct model wherever few events are expected.
     """
+    from scipy import stats  # It is slow to import, and a report with no rows does without.
+
     is_certain = variance == 0
     spread = np.where(is_certain, 1, variance)
     if power is None:

@@ -4,7 +4,7 @@ Charts are dicts in Plotly's JSON schema. Plotly's own classes check each attrib
 which is too slow for hundreds of charts; the tests put every kind through them instead.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,7 @@ INK, GREY, PALE, GRID = "#222222", "#777777", "#c5cad1", "#eceef0"
 
 # In pixels.
 HEIGHT, LINE, BUTTONS = 310, 15, 26
+PHONE, CHARACTER, LEGEND_MARK = 340, 6, 45
 LABEL_COLUMNS, TITLE_COLUMNS, HOVER_COLUMNS = 24, 28, 44
 # From this size on, an axis writes 200k or 5M. Years stay whole.
 LARGE = 1e5
@@ -106,9 +107,19 @@ def fits_upright(title: str) -> bool:
     return lines_in(plain(title, TITLE_COLUMNS)) <= 2
 
 
-def layout(has_legend: bool, height: int = HEIGHT, **parts: Any) -> Spec:
-    height += 25 * has_legend
-    # The legend has the whole width, under Plotly's buttons.
+def _legend_height(names: Sequence[str]) -> int:
+    """It is tallest on a phone, where Plotly gives every entry the width of the longest."""
+    entries = [plain(each) for each in names]
+    longest = min(max(map(len, names)), HOVER_COLUMNS)
+    across = max(PHONE // (LEGEND_MARK + CHARACTER * longest), 1)
+    return -(-len(names) // across) * (5 + LINE * max(map(lines_in, entries)))
+
+
+def layout(series: Sequence[str], height: int = HEIGHT, **parts: Any) -> Spec:
+    """Several `series` get a legend, for which the chart grows."""
+    if has_legend := len(series) > 1:
+        height += _legend_height(series)
+    # It has the whole width, under Plotly's buttons.
     legend = {"xref": "container", "x": 0.02, "yref": "container", "y": 1 - BUTTONS / height}
     return {
         "height": height,

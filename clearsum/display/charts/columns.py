@@ -9,7 +9,6 @@ import numpy as np
 from clearsum.arrays import Floats
 from clearsum.display.charts.chart import (
     GREY,
-    HEIGHT,
     LABEL_COLUMNS,
     Chart,
     Spec,
@@ -72,11 +71,12 @@ def curve_chart(
     volumes, is_whole = readings.volumes, bool((knots % 1 == 0).all())
     distinct, firsts, place_of = np.unique(knots, return_index=True, return_inverse=True)
     volumes = replace(volumes, values=np.add.reduceat(volumes.values, firsts))
-    labels = told_apart(distinct.tolist())
+    labels, turned = told_apart(distinct.tolist()), 0
     if _is_crowded(distinct, volumes.values):
         drawn = traces(readings, [labels[each] for each in place_of])
         drawn.append(_bars_by_knots(volumes, labels))
         bottom, note = _category_axis("", labels), f"{note} {EVENLY_SPACED}".strip()
+        turned = max(map(len, labels))
     else:
         drawn = traces(readings, knots.tolist())
         if is_whole and np.ptp(knots) <= MOST_WHOLE_BARS:
@@ -89,6 +89,7 @@ def curve_chart(
     if view := _view(readings, apart):
         note = f"{note} {CUT_OFF}".strip()
     chart = _chart(title, readings, drawn, bottom, note, apart)
+    chart.layout["height"] += SLANT * turned
     chart.layout["yaxis"] |= {"range": view} if view else {}
     return chart
 
@@ -135,7 +136,7 @@ def _chart(
         if apart.volumes and "yaxis2" in axes:
             placing = {"x": ticks["tickvals"], "xaxis": "x2", "yaxis": "y2", "width": 0.6}
             drawn.append(volume_bars(apart.volumes, apart.names, "x", **placing))
-        bottom["domain"] = [0, start - 0.04]
+        bottom["domain"] = [0, start - 0.06]
         axes["xaxis2"] = axis(
             domain=[start, 1],
             anchor=bottom.get("anchor", "y"),
@@ -144,9 +145,8 @@ def _chart(
             autotickangles=[0, 90],
             **ticks,
         )
-    count = len(readings.series)
-    shapes = rule("y", readings.neutral)
-    return Chart(title, drawn, layout(count > 1, HEIGHT + 5 * count, shapes=shapes, **axes), note)
+    names, shapes = [each.name for each in readings.series], rule("y", readings.neutral)
+    return Chart(title, drawn, layout(names, shapes=shapes, **axes), note)
 
 
 def _category_axis(title: str, labels: list[str]) -> Spec:

@@ -92,7 +92,7 @@ def heat_map(
     height = max(HEIGHT, LINE * rows + 90) + turned * LINE // 2
     shapes = [*_border(across, "x", "y"), *_border(up, "y", "x")]
     note = f"Colour shows {colours.quantity}. {note}".strip()
-    return Chart(title, [trace], layout(False, height, shapes=shapes, **axes), note)
+    return Chart(title, [trace], layout((), height, shapes=shapes, **axes), note)
 
 
 def _axis(side: Side, cells: list[str]) -> Spec:

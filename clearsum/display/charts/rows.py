@@ -22,6 +22,8 @@ from clearsum.display.charts.readings import Readings, Volumes, traces, volume_b
 # In lines of text. A chart of this many fits a printed page.
 MOST_LINES, GAP = 52, 0.35
 AXIS_HEIGHT = 65
+# In columns. On a phone, a wider title would run into that of the grey bars.
+NARROW_TITLE = 20
 
 
 def row_charts(title: str, readings: Readings, note: str = "") -> list[Chart]:
@@ -57,11 +59,12 @@ def _row_chart(
     if volumes := readings.volumes:
         drawn.append(volume_bars(volumes, readings.names, "y", y=places, xaxis="x2", width=0.9))
         axes["xaxis"]["domain"] = [0, 0.8]
+        axes["xaxis"]["title"]["text"] = plain(readings.quantity, NARROW_TITLE)
         axes["xaxis2"] = _volume_axis(volumes)
-    around = lines_in(axes["xaxis"]["title"]["text"]) + len(readings.series) // 3
+    around = lines_in(axes["xaxis"]["title"]["text"])
     height = round(LINE * (sum(heights) + around)) + AXIS_HEIGHT
     shapes = rule("x", readings.neutral)
-    whole = layout(len(readings.series) > 1, height, shapes=shapes, **axes)
+    whole = layout([each.name for each in readings.series], height, shapes=shapes, **axes)
     return Chart(title, drawn, whole, note, tuple(readings.labels))
 
 
