@@ -231,6 +231,8 @@ def test_the_first_page_leads_to_a_report(page, site):
         figure = page.locator("#components figure", has_text="&" if mark == "image" else "months")
         figure.first.scroll_into_view_if_needed()
         figure.locator(mark).first.wait_for(state="attached")
+    assert page.locator("[data-title='Zoom in']").count() > 0
+    assert page.locator("[data-title^='Download']").count() == 0  # The policy would block it.
 
 
 def test_the_inference_example_and_the_models_name_change_together(page, site):

@@ -4,7 +4,9 @@
   const PRINTED_WIDTH = 460; // The style sheet puts two of these across a page.
   const isTouched = matchMedia("(pointer: coarse)").matches;
   // Naming the buttons leaves out the one that would upload the chart.
-  const buttons = [["zoomIn2d", "zoomOut2d", "pan2d", "zoom2d", "resetScale2d", "toImage"]];
+  const buttons = [["zoomIn2d", "zoomOut2d", "pan2d", "zoom2d", "resetScale2d"]];
+  // The service links to this script, and its content security policy forbids making a picture.
+  if (!document.currentScript.src) buttons[0].push("toImage");
   const widths = new Map();
   const near = new Set();
 
