@@ -1,4 +1,4 @@
-"""Time writing, opening and printing the report of a model with 300 components.
+"""Time writing and opening the report of a model with 300 components.
 
 python benchmarks/report.py
 
@@ -26,7 +26,7 @@ from recourse import generated
 
 LIKE = Path(__file__).parent.parent / "exported_models/loans.onnx"
 NUMBERS, CATEGORIES, PAIRS, ROWS = 95, 5, 200, 10_000
-TRIALS = 3
+TRIALS = 2
 
 
 def rows_for(model) -> pd.DataFrame:
@@ -58,23 +58,20 @@ def time_command(*arguments) -> tuple[float, float]:
     return wall, sum(after[2:4]) - sum(before[2:4])
 
 
-def time_opening(browser, path: Path) -> float:
-    """Return the seconds until the page has loaded, and shows a component's curve."""
+def time_opening(browser, path: Path) -> tuple[float, float]:
+    """Return the seconds until the page has loaded and shows a component's curve, by the clock and
+    of the page's own thread."""
     page = browser.new_page()
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable", {"timeDomain": "threadTicks"})
     started = time.perf_counter()
-    page.goto(f"{path.as_uri()}#components", timeout=0)
+    page.goto(path.as_uri(), timeout=0)
+    page.evaluate("document.getElementById('components')?.scrollIntoView()")
     page.wait_for_function("() => document.querySelector('.js-fill')")
-    seconds = time.perf_counter() - started
+    wall = time.perf_counter() - started
+    metrics = session.send("Performance.getMetrics")["metrics"]
     page.close()
-    return seconds
-
-
-def time_printing(browser, path: Path) -> float:
-    page = browser.new_page()
-    page.goto(path.as_uri())
-    started = time.perf_counter()
-    page.pdf()
-    return time.perf_counter() - started
+    return wall, next(each["value"] for each in metrics if each["name"] == "TaskDuration")
 
 
 def measure(folder: Path, browser) -> str:
@@ -84,19 +81,20 @@ def measure(folder: Path, browser) -> str:
     rows_for(model).to_parquet(data)
     report = ["-m", "clearsum_cli", "report", path, "--out", out]
     cases = {
-        "Plotly's own page of the components": ([__file__, path, out], 1),
-        f"`clearsum report --data`, {ROWS:,} rows": ([*report, "--data", data], TRIALS),
         "`clearsum report`": (report, TRIALS),
+        f"With `--data`, {ROWS:,} rows": ([*report, "--data", data], TRIALS),
+        "Plotly's own page of the components": ([__file__, path, out], 1),
     }
     rows = []
     for name, (command, trials) in cases.items():
-        wall, processor = min(time_command(*command) for _ in range(trials))
+        writing = min(time_command(*command) for _ in range(trials))
         opening = min(time_opening(browser, out) for _ in range(trials))
-        figures = wall, processor, opening, out.stat().st_size / 1e6
+        figures = *writing, *opening, out.stat().st_size / 1e6
         rows.append([name, *(f"{each:.1f}" for each in figures)])
-    header = ["Page", "Seconds to write", "Of processor time", "Seconds to open", "MB"]
-    printing = f"Printing the last, with every chart, takes {time_printing(browser, out):.0f} s."
-    return f"{table(header, rows)}\n\n{printing}"
+        print(*rows[-1], file=sys.stderr)
+    return table(
+        ["Page", "Seconds to write", "Processor", "Seconds to open", "Processor", "MB"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -10,8 +10,9 @@
   const widths = new Map();
   const near = new Set();
 
+  const isStale = (chart, width = chart.clientWidth) => width > 0 && widths.get(chart) !== width;
+
   function draw(chart, width) {
-    if (!width || widths.get(chart) === width) return;
     widths.set(chart, width);
     const { data, layout } = JSON.parse(chart.nextElementSibling.textContent);
     if (isTouched) layout.dragmode = false; // A finger must still scroll the page.
@@ -24,13 +25,26 @@
     });
   }
 
+  // One chart at a time, from the top of the screen, so that the page answers in between and what
+  // was scrolled past is never drawn.
   let isPrinting = false;
-  const refresh = () => isPrinting || near.forEach((chart) => draw(chart, chart.clientWidth));
+  let timer;
+  function drawNext() {
+    const distance = (chart) => Math.abs(chart.getBoundingClientRect().top);
+    const [chart] = [...near].filter((each) => isStale(each)).sort((a, b) => distance(a) - distance(b));
+    if (isPrinting || !chart) return;
+    refresh();
+    draw(chart, chart.clientWidth);
+  }
+  function refresh() {
+    clearTimeout(timer);
+    timer = setTimeout(drawNext);
+  }
   const approach = new IntersectionObserver((entries) => {
     for (const { target, isIntersecting } of entries) near[isIntersecting ? "add" : "delete"](target);
     refresh();
   }, { rootMargin: "300px" });
-  const resize = new ResizeObserver(() => requestAnimationFrame(refresh));
+  const resize = new ResizeObserver(refresh);
   for (const chart of charts) {
     approach.observe(chart);
     resize.observe(chart);
@@ -38,7 +52,7 @@
   // The browser takes its picture as soon as this returns, so nothing here may wait.
   addEventListener("beforeprint", () => {
     isPrinting = true;
-    for (const chart of charts) draw(chart, PRINTED_WIDTH);
+    for (const chart of charts) if (isStale(chart, PRINTED_WIDTH)) draw(chart, PRINTED_WIDTH);
   });
   addEventListener("afterprint", () => {
     isPrinting = false;
