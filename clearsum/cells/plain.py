@@ -5,6 +5,8 @@ as converting it. Those rules are the reference: this gives their floats, or lea
 them.
 """
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +19,8 @@ from clearsum.cells.text import MISSING_NUMBER
 # A cast goes on past a bad cell, and slowly. So a long column's first cells are tried first.
 LONG_COLUMN, FIRST_CELLS = 2**15, 2**8
 ZERO, POINT, COMMA = b"0.,"
+
+Bounds = NDArray[Any]  # Of 32 bits, or of 64 for a large string.
 
 
 def plain_numbers(frame: Frame, name: str) -> Floats | None:
@@ -66,13 +70,13 @@ def _convert(column: pa.Array, decimal: str, is_doubtful: bool) -> Floats | None
     return values
 
 
-def _bytes_of(column: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.signedinteger]]:
+def _bytes_of(column: pa.Array) -> tuple[NDArray[np.uint8], Bounds]:
     """Return the bytes of all cells, end to end, and where each cell starts and the last ends."""
     if not len(column):
         return np.zeros(0, np.uint8), np.zeros(1, np.int64)
     _, offsets, data = column.buffers()
     kind = np.int64 if pa.types.is_large_string(column.type) else np.int32
-    bounds = np.frombuffer(offsets, kind, column.offset + len(column) + 1)[column.offset :]
+    bounds: Bounds = np.frombuffer(offsets, kind, column.offset + len(column) + 1)[column.offset :]
     text = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
     return text, bounds - bounds[0] if bounds[0] else bounds
 

@@ -75,7 +75,7 @@ class Dataset:
             for first in range(0, len(column), ROWS_IN_CACHE):
                 # NaN and zero each have several patterns of bits, so they become infinity and +0.
                 alike = np.fmin(column[first : first + ROWS_IN_CACHE], np.inf) + 0.0
-                digest.update(alike.astype("<f8", copy=False))
+                digest.update(alike.astype("<f8", copy=False).data)
         return digest.hexdigest()
 
 
