@@ -186,6 +186,10 @@ class Explanation:
         _, _, score, mean, contributions = self._arrays
         inputs = self.inputs[0].tolist()
         values = [*map(decode_value, metadata.features, inputs), *inputs[len(metadata.features) :]]
+        own_points = None
+        if points:
+            parts = points.contributions[0].tolist()
+            own_points = RowPoints(int(points.total[0]), points.base, parts)
         return Prediction(
             metadata=metadata,
             inputs=dict(zip(self._explainer.encoder.names, values, strict=True)),
@@ -195,8 +199,7 @@ class Explanation:
             score=score[0],
             intercept=self._explainer.intercept,
             contributions=contributions[0],
-            points=points
-            and RowPoints(int(points.total[0]), points.base, points.contributions[0].tolist()),
+            points=own_points,
             reasons=self.reasons[0],
         )
 

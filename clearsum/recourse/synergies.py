@@ -54,7 +54,7 @@ class Synergies:
         self._cells = np.zeros((*[size] * count, len(sets) + 1))
         for place, moved in enumerate(sets):
             table = tables[moved][(slice(size),) * count]
-            self._cells[(*map(slice, table.shape), place)] = table
+            self._cells[..., place][tuple(map(slice, table.shape))] = table
         self._strides = [each // self._cells.itemsize for each in self._cells.strides[:-1]]
         self._ups, self._downs = (
             [_on_axis(spans[own].T, axis, count) for axis, own in enumerate(self._features)]
@@ -117,11 +117,9 @@ class Synergies:
         # Moves up take a step from its lower slot, and moves down from its higher one.
         np.maximum(steps * ups[:-1], -steps * downs[1:], out=rises.swapaxes(0, axis)[1:])
         for other in set(range(len(self._features))) - {axis}:
-            lines, ups, downs = (
-                each.swapaxes(0, other) for each in (rises, self._ups[other], self._downs[other])
-            )
-            _carry_outwards(lines, ups)
-            _carry_outwards(lines[::-1], downs[::-1])
+            lines = rises.swapaxes(0, other)
+            _carry_outwards(lines, self._ups[other].swapaxes(0, other))
+            _carry_outwards(lines[::-1], self._downs[other].swapaxes(0, other)[::-1])
         return rises.cumsum(axis).ravel()
 
     def _key(self, features: Ints) -> Ints:

@@ -60,7 +60,7 @@ def hold_each_feature(
         if metadata.task == "binary":
             cut = cut_with(now if metadata.policy.adverse == "higher" else 1 - now, rates, weights)
             matched, cutoff = is_favourable(metadata, rates, weights, cut), float(expit(cut))
-            is_matched = abs(np.average(matched, weights=weights) - now) <= MOST_MISMATCH
+            is_matched = abs(float(np.average(matched, weights=weights) - now)) <= MOST_MISMATCH
         for column, groups in grouped.items():
             ratios, matched_ratios = (
                 impact_ratios(groups, groups.means(each, weights)) for each in (favourable, matched)

@@ -214,11 +214,12 @@ def test_a_held_lock_of_the_queue_has_a_deadline(model, tmp_path, monkeypatch, c
 def test_a_folder_that_hangs_stops_only_jobs(model, place, records, tmp_path, monkeypatch, caplog):
     job, thawed, stuck, read = place(is_finished=True), threading.Event(), [], Job._read
 
-    def hang(*arguments):
-        if not thawed.is_set():
+    def hang(own, path, kind):
+        # The workers of the session's fixtures look at their folders meanwhile.
+        if path.is_relative_to(tmp_path) and not thawed.is_set():
             stuck.append(threading.current_thread())
             thawed.wait(300)
-        return read(*arguments)
+        return read(own, path, kind)
 
     monkeypatch.setattr(Job, "_read", hang)
     for module in (disk, queue):
