@@ -115,7 +115,7 @@ def _legend_height(names: Sequence[str]) -> int:
     return -(-len(names) // across) * (5 + LINE * max(map(lines_in, entries)))
 
 
-def layout(series: Sequence[str], height: int = HEIGHT, **parts: Any) -> Spec:
+def layout(series: Sequence[str], height: int = HEIGHT, /, **parts: Any) -> Spec:
     """Several `series` get a legend, for which the chart grows."""
     if has_legend := len(series) > 1:
         height += _legend_height(series)
