@@ -86,7 +86,7 @@ def test_a_product_of_no_rows_adds_nothing(device):
 
 def test_what_blas_cannot_take_is_refused():
     square = torch.eye(4)[None]
-    with pytest.raises(torch.linalg.LinAlgError):
+    with pytest.raises(np.linalg.LinAlgError):
         dense.factor(-square)
     for other in (square.double(), square[:, :3], torch.ones(1, 8, 8)[:, ::2, ::2]):
         with pytest.raises(ValueError, match="do not match"):

@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 from numba.extending import get_cython_function_address
+from numpy.linalg import LinAlgError
 from torch import Tensor
 
 Call = Callable[[], None]
@@ -61,7 +62,7 @@ def lapack_calls(name: str, matrices: Tensor) -> list[Call]:
         failure = ctypes.c_int64()
         call(ctypes.byref(failure))
         if failure.value:
-            raise torch.linalg.LinAlgError("the matrix is not positive definite")
+            raise LinAlgError("the matrix is not positive definite")
 
     calls = _calls(name, _half(matrices, True), matrices.shape[1], matrices, library="lapack")
     return [partial(checked, call) for call in calls]
@@ -84,7 +85,8 @@ def _calls(
         elif isinstance(each, bytes):
             passed.append(each)
         else:  # An int64 reads as the same int32, whichever of them this BLAS takes.
-            passed.append(ctypes.byref((ctypes.c_int64 if isinstance(each, int) else real)(each)))
+            number = ctypes.c_int64(each) if isinstance(each, int) else real(each)
+            passed.append(ctypes.byref(number))
     routine, calls = _routine(library, prefix + name), []
     for matrix in range(count):
         for place, start, step in addresses:

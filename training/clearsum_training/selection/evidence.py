@@ -63,7 +63,7 @@ class Weighing:
             if place == len(blocks):
                 return self._variances[:1]  # The intercept's never changes.
             variances = self._weigh(blocks[place], likelihood)
-            return variances * (variances > self._faint[columns[place]])
+            return np.where(variances > self._faint[columns[place]], variances, 0.0)
 
         take_turns(self._fit.hessian, self._pull, columns, self._variances, turn)
 

@@ -62,6 +62,8 @@ class PenalisedFit:
         self.many_levels: list[ManyLevels] = []
         self.intercept = sample.intercept()[:, 0].cpu().double().numpy()
         self.noise, self._degrees_of_freedom = 1.0, 1.0
+        self._root: Tensor | None = None
+        self._present_loss: float | None = None
         self.use(sample, len(sample))
 
     def use(self, sample: Sample, hessian_rows: int) -> None:
@@ -227,7 +229,7 @@ class PenalisedFit:
     def _take(self, matrices: Tensor) -> None:
         """Its factor waits until it is wanted, since the variances often change first."""
         self.hessian, self.taken_variances = matrices, self.variances
-        self._root: Tensor | None = None
+        self._root = None
 
     def _read_blocks(self) -> None:
         if (components := [block.component for block in self.blocks]) != self.design.components:
@@ -256,7 +258,7 @@ class PenalisedFit:
         gradient, curvature = self.sample.derivatives(self.scores[..., None])
         weights = self.sample.weights[:, None] / self.noise
         self.descent, self.curvature = gradient[..., 0] * -weights, curvature[..., 0] * weights
-        self._present_loss: float | None = None
+        self._present_loss = None
 
     def _estimate_noise(self) -> None:
         """In a true likelihood, the gradient's variance equals its curvature. The noise is the
