@@ -172,8 +172,37 @@ def test_bands_are_few_round_and_well_filled_with_codes_apart(binary, frame, car
     assert np.mean([float(f"{each:.2g}") == each for each in edges]) > 0.9
     assert {"code -9", "code -7", "(missing)"} < set(card.band[card.component == "months"])
     cells = card[card.feature_2.ne("")]
+    cells = cells[~cells.band.str.contains("unseen|missing") | cells.rows.ne("0")]
     assert 0 < cells.groupby("component").size().max() <= 49
     assert cells[cells.from_1.ne("") | cells.from_2.ne("")].rows.astype(int).min() >= 20
+
+
+@pytest.fixture(scope="module")
+def crossed():
+    """Each of two brands costs far more at some ages. No value is missing."""
+    random = np.random.default_rng(0)
+    age, brand = random.integers(0, 20, 3000), random.choice(["a", "b", "c"], 3000)
+    age[:300] = -1
+    cost = 8 * ((age < 5) & (brand == "a")) + 5 * (((age < 0) | (age > 14)) & (brand == "c"))
+    rows = pd.DataFrame({"age": age, "brand": brand, "cost": cost + random.normal(size=3000)})
+    return trained_model(rows, target="cost", special={"age": [-1]}), rows
+
+
+def test_what_training_never_saw_is_average_in_pairs_too(crossed):
+    model, rows = crossed
+    banded = clearsum.band(model, rows)
+    assert "age & brand" in banded.explain(rows[:1]).components
+    for odd in ({"age": None}, {"brand": None}, {"brand": "new"}, {"age": None, "brand": "new"}):
+        for usual in ({"age": 1, "brand": "a"}, {"age": 15, "brand": "b"}):
+            smooth, steps = (each.predict([usual | odd])[0] for each in (model, banded))
+            assert steps == pytest.approx(smooth, abs=0.3), (usual, odd)
+
+
+def test_a_code_that_the_data_lacks_keeps_its_values_in_pairs(crossed):
+    model, rows = crossed
+    records = [{"age": -1, "brand": each} for each in "abc"]
+    banded = clearsum.band(model, rows[rows.age >= 0])
+    np.testing.assert_allclose(banded.predict(records), model.predict(records), atol=1)
 
 
 def test_a_curve_that_was_monotone_stays_so(binary, frame, sweep):

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clearsum.arrays import Floats, Ints
+from clearsum.arrays import Bools, Floats, Ints
 from clearsum.core.features import Direction, Feature, NumericFeature
 from clearsum.core.formula import Component, Formula, is_allowed, read_table
 from clearsum.core.monotone import falls_along
@@ -68,7 +68,7 @@ def make_bands(draft: Draft, rows: Examples, metadata: Metadata, limits: Limits)
         if not weak or len(weak) == len(kept):
             break
         kept = [each for each in kept if each not in weak]
-    pair = {place: grids.sides[place].of_main_bands()[own] for place, own in main.items()}
+    pair = {at: banding.pair_bands(at, own, grids.sides[at]) for at, own in main.items()}
     kept = _without_flat_main_effects(kept, main, banding, metadata)
     stepped = banding.stepped(kept, main, pair)
 
@@ -78,7 +78,7 @@ def make_bands(draft: Draft, rows: Examples, metadata: Metadata, limits: Limits)
         for place, each in enumerate(stepped.features)
     ]
     fitted = imitate(_with_features(stepped, guided), draft.formula, kept, rows, metadata)
-    return banding.with_averages(_with_features(fitted, list(stepped.features)), main)
+    return banding.with_averages(_with_features(fitted, list(stepped.features)))
 
 
 class _Banding:
@@ -179,6 +179,19 @@ class _Banding:
         grids.coarsen(max(CELL_PART * self.fewest_rows, FEWEST_BAND_ROWS))
         return grids
 
+    def pair_bands(self, place: int, main: Ints, side: Side) -> Ints:
+        """Return each piece's band in the grids. One with no rows joins any other at no loss, and
+        would get that one's values, so it is taken out again."""
+        bands = np.where(
+            self._is_empty(place, main), main.max() + 1 + main, side.of_main_bands()[main]
+        )
+        return np.unique(bands, return_inverse=True)[1]
+
+    def _is_empty(self, place: int, bands: Ints) -> Bools:
+        """For each piece, whether its band has only codes or missing values, and no rows."""
+        filled = bands[np.append(self.located[place], self.pieces[place].line)]
+        return ~np.isin(bands, filled)
+
     def stepped(self, kept: list[Component], main: dict[int, Ints], pair: dict[int, Ints]) -> Draft:
         """Return the model with each band at the mean of its rows' contributions."""
         features, shares = list(self.draft.features), list(self.draft.shares)
@@ -191,7 +204,7 @@ class _Banding:
             order = min(len(component), 2)
             means = self.cells(component, [(main, pair)[order - 1][f] for f in component]).means
             if order > 1:
-                self._keep_set_values(component, [pair[each] for each in component], means)
+                self._keep_values(component, [pair[each] for each in component], means)
             tables.append(means[np.ix_(*(of_slots[each][order - 1] for each in component))])
         formula = Formula(tuple(features), tuple(kept), tuple(tables), self.draft.formula.intercept)
         bands = tuple(
@@ -199,13 +212,15 @@ class _Banding:
         )
         return replace(self.draft, formula=formula, shares=tuple(shares), bands=bands)
 
-    def _keep_set_values(self, component: Component, bands: list[Ints], means: Floats) -> None:
-        """A part that was set may have no rows, so average its cells as if all rows were in it."""
+    def _keep_values(self, component: Component, bands: list[Ints], means: Floats) -> None:
+        """For a band that was set, or has no rows, average its cells as if all rows were in it."""
         table, axes = self.draft.tables[component], self.draft.formula.axes(component)
         for along, place in enumerate(component):
-            pinned = self.draft.features[place].axis().slot_values()[self.draft.pinned(place, 1)]
-            own = bands[along][self.pieces[place].locate(pinned)]
-            for band, value in dict(zip(own.tolist(), pinned, strict=True)).items():
+            slots = self.draft.features[place].axis().slot_values()
+            pieces = self.pieces[place].locate(slots)
+            kept = self.draft.pinned(place, 1) | self._is_empty(place, bands[along])[pieces]
+            own = bands[along][pieces[kept]]
+            for band, value in dict(zip(own.tolist(), slots[kept], strict=True)).items():
                 values = self.values[:, component].copy()
                 values[:, along] = value
                 cells = [of[self.located[each]] for each, of in zip(component, bands, strict=True)]
@@ -216,14 +231,15 @@ class _Banding:
                 np.add.at(weights, tuple(cells), self.weights[:, None])
                 np.divide(sums, weights, out=means, where=weights > 0)
 
-    def with_averages(self, draft: Draft, main: dict[int, Ints]) -> Draft:
+    def with_averages(self, draft: Draft) -> Draft:
         """What no row has ever had counts as average, as in the smooth model."""
-        tables = draft.tables
-        for place in (each for each in main if (each,) in tables):
-            pieces, table = self.pieces[place], tables[place,].copy()
-            slots = pieces.locate(draft.features[place].axis().slot_values())
-            table[pieces.unread[slots]] = draft.mean_of((place,), table)
-            tables[place,] = table
+        tables = {component: table.copy() for component, table in draft.tables.items()}
+        for component, table in tables.items():
+            for along, axis in enumerate(draft.formula.axes(component)):
+                pieces = self.pieces[component[along]]
+                unread = pieces.unread[pieces.locate(axis.slot_values())]
+                average = draft.average_along(component, along, table)
+                table.swapaxes(0, along)[unread] = average.swapaxes(0, along)
         return draft.with_tables(tables)
 
 
