@@ -26,7 +26,7 @@ python:
     - "pydantic>=2.9"
     - "python-dateutil>=2.9"
     - "pyyaml>=6"
-    - "scipy>=1.13"
+    - "scipy>=1.15"
     - "sqlglot>=30.41,<31"
     - "tqdm>=4.66"
     - "bentoml>=1.4.40,<1.5"
