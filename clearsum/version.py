@@ -1,3 +1,3 @@
 """The release. It is kept in code, since a bento holds the source and no package metadata."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

@@ -21,8 +21,10 @@ def recorded(release, name):
 
 
 def cases(name):
-    """Return (release, key) for each entry of the file with this name, in every release."""
-    return [(release, key) for release in RELEASES for key in recorded(release, name)]
+    """Return (release, key) for each entry of the file with this name, in each release with one."""
+    releases = [each for each in RELEASES if (FIXTURES / each / f"{name}.json").exists()]
+    assert releases, f"no release has recorded {name}"
+    return [(release, key) for release in releases for key in recorded(release, name)]
 
 
 def differences(old, new, where=""):

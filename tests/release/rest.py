@@ -19,7 +19,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from release.recording import FIXTURES
 from support import server, wait_until
 
-RIGHTS = {"app": ["predict"], "other": ["predict"], "auditor": ["decisions"]}
+RIGHTS = {
+    "app": ["predict"],
+    "other": ["predict"],
+    "auditor": ["decisions"],
+    "collections": ["outcomes"],
+}
 LIMITS = {
     "CLEARSUM_MAX_BODY_BYTES": 20_000,
     "CLEARSUM_MAX_UPLOAD_BYTES": 30_000,

@@ -4,13 +4,16 @@ import csv
 import hashlib
 import json
 import math
+from collections import ChainMap
 
 import pandas as pd
 import pyarrow.parquet as pq
 import torch
 
+import clearsum
 from clearsum_training.layers import Calibration, HierarchicalLattice
 from release.recording import output_of, plain
+from release.surface import training_frame
 
 EXPLANATION_FIELDS = (
     "prediction",
@@ -84,9 +87,31 @@ def of_tables_command(path, scratch):
 
 
 def _digest(name, cells):
-    if name == "relativity":  # A hash would not forgive the last bits of exp.
+    if "relativity" in name:  # A hash would not forgive the last bits of exp.
         return math.fsum(place * float(cell) for place, cell in enumerate(cells, start=1))
     return f"{len(cells)} rows, {hashlib.sha256(json.dumps(cells).encode()).hexdigest()[:16]}"
+
+
+def of_review(model, protected, changes):
+    """These figures are estimates, which a later release may better, so only their names count."""
+    frame = training_frame(400, seed=2)
+    edited = clearsum.edit(model, [each | {"why": "a reason"} for each in changes])
+    component = model.describe()["components"][0]["name"]
+    return {
+        "evaluate": _outline(clearsum.evaluate(model, frame, protected=protected)),
+        "compare": _outline(clearsum.compare(model, edited, frame)),
+        "table": dict.fromkeys(model.table(component).column_names, True),
+    }
+
+
+def _outline(value):
+    """Keep the keys at every depth. The entries of a list are merged into one."""
+    if isinstance(value, dict):
+        return {key: _outline(each) for key, each in value.items()}
+    if isinstance(value, list):
+        entries = [_outline(each) for each in value if isinstance(each, dict)]
+        return {"each entry": dict(ChainMap(*entries))}
+    return {}
 
 
 def untrained_network(rows, points, lattice):

@@ -38,6 +38,13 @@ def test_the_tables_are_the_same(stored, tmp_path):
     assert differences(stored["tables"], results.of_tables_command(stored["path"], tmp_path)) == []
 
 
+@pytest.mark.parametrize(("release", "name"), cases("reviews"))
+def test_edits_are_still_accepted_and_reviews_keep_their_keys(release, name):
+    stored = recorded(release, "reviews")[name]
+    now = results.of_review(clearsum.load(FIXTURES / name), stored["protected"], stored["changes"])
+    assert differences(stored["results"], now) == []
+
+
 @pytest.mark.parametrize("task", ["binary", "multiclass", "poisson", "regression"])
 def test_the_results_stored_with_format_1_still_hold(task):
     old = json.loads((FIXTURES / "format-1" / f"{task}.json").read_text())

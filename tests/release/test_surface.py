@@ -7,6 +7,8 @@ from release.recording import RELEASES, cases, differences, recorded
 
 # A path cannot be malformed. The server in test_service.py is set up with all but the first.
 PATH_VARIABLES = ("CLEARSUM_MODELS", "CLEARSUM_AUDIT", "CLEARSUM_JOBS", "CLEARSUM_KEYS")
+# These name a model, and so are checked only once the models are found.
+MODEL_VARIABLES = ("CLEARSUM_DEFAULT", "CLEARSUM_SHADOW")
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -34,7 +36,7 @@ def test_variables_are_still_documented(release):
 
 
 @pytest.mark.parametrize(
-    "name", sorted({name for _, name in cases("variables") if name not in PATH_VARIABLES})
+    "name", sorted({name for _, name in cases("variables")} - {*PATH_VARIABLES, *MODEL_VARIABLES})
 )
 def test_a_variable_is_still_read(name, cli, tmp_path, monkeypatch):
     monkeypatch.setenv(name, "nonsense")
