@@ -6,8 +6,7 @@ An `amount` is a figure that was worked out. A feature's value is written `as_gi
 import math
 import re
 from collections.abc import Iterable, Sequence
-
-import numpy as np
+from decimal import Decimal
 
 UNKNOWN = "–"  # noqa: RUF001
 # Outside these sizes, a number written in full is a row of zeros that nobody can count.
@@ -75,8 +74,10 @@ def as_typed(number: float, digits: int | None = None) -> str:
     """Write an input so that it can be typed again. With no `digits`, it is exact."""
     if not _fits_in_full(number):
         return repr(float(number))
-    decimals = None if digits is None else decimals_for([number], digits)
-    return np.format_float_positional(number, decimals, trim="-")
+    rounded = (
+        float(number) if digits is None else round(float(number), decimals_for([number], digits))
+    )
+    return f"{Decimal(repr(rounded)).normalize():f}"
 
 
 def as_given(number: float, digits: int | None = None) -> str:
