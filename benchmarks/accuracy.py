@@ -43,6 +43,8 @@ PUBLISHED = {
     "madelon": (89.25, "weak"),
     "covertype": (98.11, None),
 }
+# covertype is also fitted to a set size. This is the only size that has been tried.
+BUDGET = {"penalty": 0, "max_components": 150}
 
 
 def run_trial(python: str, data: Path, tool: str, name: str, seed: int, **options) -> dict:
@@ -87,6 +89,7 @@ def collect(arguments: argparse.Namespace) -> pd.DataFrame:
                     break
     trials.append(cached("clearsum", "madelon", 0, hierarchy="weak") | {"tool": "weak"})
     trials.append(cached("clearsum", "covertype", 0, threads=2))
+    trials.append(cached("clearsum", "covertype", 0, threads=2, **BUDGET) | {"tool": "budget"})
     return pd.DataFrame(trials)
 
 
@@ -170,10 +173,16 @@ def seconds_table(trials: pd.DataFrame) -> str:
 
 def published_table(trials: pd.DataFrame) -> str:
     first = trials[trials.seed == 0].set_index(["tool", "set"]).auc * 100
-    rows = []
-    for name, (auc, hierarchy) in PUBLISHED.items():
-        ours = first["weak" if hierarchy == "weak" else "clearsum", name]
-        rows.append([name, hierarchy or "", f"{auc:.2f}", f"{ours:.2f}", f"{ours - auc:+.2f}"])
+
+    def row(title: str, name: str, tool: str) -> list[str]:
+        (auc, hierarchy), ours = PUBLISHED[name], first[tool, name]
+        return [title, hierarchy or "", f"{auc:.2f}", f"{ours:.2f}", f"{ours - auc:+.2f}"]
+
+    rows = [
+        row(name, name, "weak" if hierarchy == "weak" else "clearsum")
+        for name, (_, hierarchy) in PUBLISHED.items()
+    ]
+    rows.append(row(f"covertype, {BUDGET['max_components']} components", "covertype", "budget"))
     return table(["Set", "Hierarchy named", "GRAND-SLAMIN, quoted", "Clearsum", "Difference"], rows)
 
 
