@@ -58,6 +58,12 @@ def test_components_that_find_no_room_draw_a_warning():
         assert ("limit of size" in " ".join(result.metadata.training.notes)) != has_room
 
 
+def test_a_fit_that_runs_out_of_steps_says_so(monkeypatch):
+    assert "ran out of steps" not in " ".join(trained(planted()).metadata.training.notes)
+    monkeypatch.setattr(penalised_fit, "MOST_STEPS", 0)
+    assert "ran out of steps" in " ".join(trained(planted()).metadata.training.notes)
+
+
 def test_a_row_that_is_fitted_exactly_counts_with_its_error_if_left_out():
     random = np.random.default_rng(0)
     level = np.append(random.choice(["a", "b"], 499), "alone")

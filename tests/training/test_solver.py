@@ -20,7 +20,7 @@ from clearsum_training.solver.blocks import Block, Term
 from clearsum_training.solver.design import Design
 from clearsum_training.solver.matrices import precision_root, take_turns
 from clearsum_training.solver.monotone import converge_monotone
-from clearsum_training.solver.penalised_fit import PenalisedFit
+from clearsum_training.solver.penalised_fit import FAR, PenalisedFit
 
 A = NumericFeature(name="a", knots=(0, 0.2, 0.3, 0.6, 0.8, 1), pair_knots=(0, 0.3, 1))
 B = NumericFeature(name="b", knots=(0, 0.5, 0.7, 1), pair_knots=(0, 0.5, 1), special=(-9,))
@@ -197,17 +197,16 @@ def test_squared_loss_gives_the_ridge_solution_its_covariance_and_the_noise(devi
     assert fit.noise == pytest.approx(0.25, rel=0.1)
 
 
-@pytest.mark.parametrize("classes", [2, 4])
-def test_classes_reach_the_minimum_of_the_stated_objective(device, classes):
-    problem = Problem(device, LogisticLoss() if classes == 2 else SoftmaxLoss(classes))
+def of_each_class(scores):
+    return np.column_stack([np.zeros(len(scores)), scores]) if scores.shape[1] == 1 else scores
+
+
+def fit_of_classes(problem, sharpness):
+    """Return a fit that has taken no step, its objective written plainly, and its minimum."""
     matrix, weights, outputs = problem.matrix, problem.weights, problem.loss.outputs
-
-    def of_each_class(scores):
-        return np.column_stack([np.zeros((len(scores), classes - outputs)), scores])
-
-    true_scores = of_each_class(problem.random_scores())
+    true_scores = of_each_class(sharpness * problem.random_scores())
     target = (true_scores + problem.random.gumbel(size=true_scores.shape)).argmax(1)
-    observed, fit = np.eye(classes)[target], problem.fit(target)
+    observed, fit = np.eye(true_scores.shape[1])[target], problem.fit(target)
 
     def objective(flat):
         coefficients = flat.reshape(outputs, -1)
@@ -218,13 +217,40 @@ def test_classes_reach_the_minimum_of_the_stated_objective(device, classes):
         return loss + (coefficients**2 / fit.variances).sum() / 2, gradient.ravel()
 
     best = optimize.minimize(objective, np.zeros(fit.coefficients.size), jac=True, method="BFGS")
+    return fit, objective, best
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_classes_reach_the_minimum_of_the_stated_objective(device, classes):
+    problem = Problem(device, LogisticLoss() if classes == 2 else SoftmaxLoss(classes))
+    fit, objective, best = fit_of_classes(problem, sharpness=1)
     fit.converge(30)
     assert objective(fit.coefficients.ravel())[0] == pytest.approx(best.fun, abs=0.02)
     found, wanted = (
-        softmax(of_each_class(matrix @ each.reshape(outputs, -1).T), axis=1)
+        softmax(of_each_class(problem.matrix @ each.reshape(fit.outputs, -1).T), axis=1)
         for each in (fit.coefficients, best.x)
     )
     np.testing.assert_allclose(found, wanted, atol=0.01)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("spread", [3, 300])
+def test_a_fit_recovers_from_scores_that_are_confidently_wrong(device, classes, spread):
+    """Dropping a component from a model of well separated classes leaves such scores."""
+    problem = Problem(device, LogisticLoss() if classes == 2 else SoftmaxLoss(classes))
+    for block in problem.blocks:
+        block.terms[0].variance = block.terms[1].variance = 1e4
+    fit, objective, best = fit_of_classes(problem, sharpness=5)
+    fit.move_to(problem.random.normal(0, spread, fit.coefficients.shape))
+    fit.linearise()
+    fit.converge(6)
+    assert objective(fit.coefficients.ravel())[0] < best.fun + 3 * FAR
+    # Evidence is read from this Hessian. It may be a few steps old, but not a damped one.
+    assert_close(fit.hessian, products.hessian(fit.columns(), fit.curvature).cpu().numpy(), 0.15)
+    fit.linearise()
+    fit.converge(30)
+    assert objective(fit.coefficients.ravel())[0] < best.fun + 1
+    assert not fit.ran_out_of_steps
 
 
 def rises(problem):

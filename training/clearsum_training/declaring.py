@@ -136,6 +136,11 @@ def _warnings(
             f"the fit reached its limit of size, and left out {result.crowded_out} of the "
             "components that have evidence; to make room, leave out features that you do not need"
         )
+    if result.ran_out_of_steps:
+        yield (
+            "the fit ran out of steps before it converged, so its tables and evidence are rough; "
+            "a smaller model converges sooner"
+        )
     constant = "a constant" if offset is None else f"the offset {quote(offset)} plus a constant"
     if not result.members:
         yield f"no component has evidence, so the model is {constant}"

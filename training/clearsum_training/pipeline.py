@@ -69,6 +69,7 @@ class FitResult:
     shares: list[Floats]
     opposed: list[Feature]
     crowded_out: int
+    ran_out_of_steps: bool
 
 
 @dataclass(frozen=True)
@@ -134,6 +135,7 @@ def fit(
         shares=shares,
         opposed=opposed_features(search.fit),
         crowded_out=len(search.crowded_out - {each.component for each in search.members}),
+        ran_out_of_steps=search.fit.ran_out_of_steps,
     )
 
 

@@ -35,9 +35,14 @@ from clearsum_training.solver.products import Columns, hessian, score_variances
 INTERCEPT_VARIANCE = 1e4
 # A step that would gain less log-likelihood than this moves no table by a visible amount.
 CONVERGED = 1e-3
+# While a step promises or gains more than this, evidence would mislead, so the steps go on.
+FAR, MOST_STEPS = 10.0, 100
 HALVINGS = 12
 # A step that has to be shorter than this share of Newton's shows that the Hessian is out of date.
 STALE = 0.3
+# For `_damp`: the curvature that a row gets for its squared gradient, which at a gradient of 1 is
+# the most that log loss can have, and the share of the last Hessian that is kept.
+CURVATURE_OF_ERROR, REMEMBERED = 0.25, 0.3
 # No coefficient starts further from 0 than this many of its prior's standard deviations.
 FURTHEST = 8
 # Bounds the noise from below where a target is fitted exactly, at about float32's precision.
@@ -54,6 +59,7 @@ class PenalisedFit:
     scores, descent, curvature: [rows, outputs]. `descent` is minus the first term's gradient.
     hessian: the loss's, as [outputs, width, width], with the intercept first.
     taken_variances: the prior variances as they were when `hessian` last changed.
+    ran_out_of_steps: whether the last `converge` was cut short, far from the minimum.
     """
 
     def __init__(self, features: Sequence[Feature], sample: Sample, outputs: int) -> None:
@@ -62,6 +68,7 @@ class PenalisedFit:
         self.many_levels: list[ManyLevels] = []
         self.intercept = sample.intercept()[:, 0].cpu().double().numpy()
         self.noise, self._degrees_of_freedom = 1.0, 1.0
+        self.ran_out_of_steps = False
         self._root: Tensor | None = None
         self._present_loss: float | None = None
         self.use(sample, len(sample))
@@ -104,8 +111,7 @@ class PenalisedFit:
     def linearise(self) -> None:
         """Work out the Hessian at the present coefficients."""
         self._read_blocks()
-        curvature = self.curvature[: self._hessian_rows] * (len(self.sample) / self._hessian_rows)
-        self._take(hessian(self.columns(), curvature))
+        self._take(self._hessian_for(self.curvature))
 
     def keep(self, terms: Sequence[Sequence[bool]]) -> None:
         """Keep these terms of each block, and drop the blocks that have none left."""
@@ -130,28 +136,15 @@ class PenalisedFit:
         solve(self.root, step, upper=True)
         return descent, step[..., 0].cpu().numpy()
 
-    def converge(self, most_steps: int) -> None:
-        """Minimise the objective without its constraints, and then estimate the noise again."""
+    def converge(self, steps: int) -> None:
+        """Minimise the objective without its constraints, and then estimate the noise again.
+
+        It takes more than `steps` only while it is far from the minimum.
+        """
         limits = FURTHEST * np.sqrt(self.variances)
         self.move_to(self.coefficients.clip(-limits, limits))
-        direction = last_descent = last_step = None
-        for _ in range(most_steps):
-            descent, step = self.newton_step()
-            if (step * descent).sum() < CONVERGED:
-                break
-            if direction is None or last_descent is None or last_step is None:
-                direction = step
-            else:  # Polak and Ribière's rule.
-                carried = (step * (descent - last_descent)).sum() / (last_step * last_descent).sum()
-                direction = step + max(carried, 0) * direction
-                direction = direction if (direction * descent).sum() > 0 else step
-            last_descent, last_step = descent, step
-            length = self.search_line(direction, descent)
-            if length < STALE and (step * descent).sum() > 1:
-                self.linearise()
-                direction = None
-            elif not length:
-                break
+        self._shrink()
+        self._descend(steps)
         if not self.sample.loss.has_known_noise:
             unused = self.covariance().diagonal(dim1=1, dim2=2).cpu().numpy() / self.variances
             of_levels = sum(each.degrees_of_freedom() for each in self.many_levels)
@@ -225,6 +218,62 @@ class PenalisedFit:
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.sample.device)
+
+    def _shrink(self) -> None:
+        """Halve the model while that helps. Where most scores are extreme, steps do little."""
+        while True:
+            halved, scores = self.coefficients / 2, (self.scores + self._of_levels) / 2
+            if not self.loss(scores) + _penalty(halved, self.variances) < self.objective() - FAR:
+                return
+            self.move_to(halved, scores)
+
+    def _descend(self, steps: int) -> None:
+        direction = last_descent = last_step = None
+        is_damped, gain, self.ran_out_of_steps = False, 0.0, False
+        for count in range(MOST_STEPS):
+            descent, step = self.newton_step()
+            promise = (step * descent).sum()
+            if promise < CONVERGED or (count >= steps and max(promise, gain) < FAR):
+                if not is_damped:
+                    break
+                self.linearise()  # Damping understates what is left to gain.
+                is_damped, direction = False, None
+                continue
+            is_just_damped = is_damped and direction is None
+            if direction is None or last_descent is None or last_step is None:
+                direction = step
+            else:  # Polak and Ribière's rule.
+                carried = (step * (descent - last_descent)).sum() / (last_step * last_descent).sum()
+                direction = step + max(carried, 0) * direction
+                direction = direction if (direction * descent).sum() > 0 else step
+            last_descent, last_step, before = descent, step, self.objective()
+            length = self.search_line(direction, descent)
+            gain = before - self.objective()
+            if not length and (is_just_damped or promise <= 1):
+                break
+            if is_just_damped and count >= steps and gain < 1:
+                break  # At a kink in the loss, steps keep promising what none can gain.
+            if length < STALE and promise > 1:
+                self._damp()
+                is_damped, direction = True, None
+        else:
+            self.ran_out_of_steps = True
+        if is_damped:  # Evidence and intervals need the true Hessian.
+            self.linearise()
+
+    def _damp(self) -> None:
+        """Take a Hessian that gives safe steps far from the minimum.
+
+        A row that is scored confidently and wrongly has a gradient but no curvature, so the true
+        Hessian asks for a boundless step. Such a row is given some here. And a row that the last
+        step made certain could be thrown back by the next, so some of its old curvature is kept.
+        """
+        curvature = torch.maximum(self.curvature, CURVATURE_OF_ERROR * self.descent.square())
+        self._take(self._hessian_for(curvature).add_(self.hessian, alpha=REMEMBERED))
+
+    def _hessian_for(self, curvature: Tensor) -> Tensor:
+        rows = self._hessian_rows
+        return hessian(self.columns(), curvature[:rows] * (len(self.sample) / rows))
 
     def _take(self, matrices: Tensor) -> None:
         """Its factor waits until it is wanted, since the variances often change first."""
