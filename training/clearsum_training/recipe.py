@@ -226,7 +226,7 @@ class EvidenceRecipe:
     faint_for_candidates: float = 0.15
     # The prior against a variance of 0, as a share of one degree of freedom.
     lift: float = 0.15
-    # Steps on the coefficients in a round, and at the end.
+    # Steps on the coefficients in a round, and at the end. A fit far from its minimum takes more.
     newton_steps: int = 6
     final_newton_steps: int = 30
     # Turns that categories with many levels take with the rest, each time.
